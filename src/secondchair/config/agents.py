@@ -1,0 +1,7 @@
+"""`[agents]`."""
+
+from secondchair.config.section import Section
+
+
+class AgentSettings(Section, frozen=True):
+    pass

@@ -1,0 +1,77 @@
+"""`[upstreams.NAME]`: one class for each `kind`."""
+
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from msgspec import field
+
+from secondchair.config.section import Arrangement, Seconds, Section, Url
+
+CLAUDE_API = "https://api.anthropic.com"
+
+
+class UpstreamSettings(Section, frozen=True, kw_only=True, tag_field="kind"):
+    models: tuple[str, ...] = ("*",)
+    """Shell-style patterns. A model goes to the first upstream that matches."""
+    model_ids: dict[str, str] = field(default_factory=dict)
+    """From a model's name to this upstream's own id for it, such as a deployment name or an ARN."""
+    covered_by: tuple[Arrangement, ...] = ()
+
+    @property
+    def kind(self) -> str:
+        return str(self.__struct_config__.tag)
+
+    @property
+    def platform(self) -> str:
+        """The catalog's name for what this upstream offers."""
+        return self.kind
+
+    @property
+    def holds_credentials(self) -> bool:
+        """Whether a caller with no key of its own could spend or reach anything through it."""
+        return True
+
+
+class HttpSettings(UpstreamSettings, frozen=True, kw_only=True):
+    base_url: Url | None = None
+    api_key_env: str | None = None
+    proxy: Url | None = None
+    """Default: what HTTPS_PROXY and NO_PROXY say at start-up."""
+    ca_file: Path | None = None
+    connect_timeout: Seconds = 10
+    idle_timeout: Seconds = 600
+    total_timeout: Seconds = 3600
+
+
+class AnthropicSettings(HttpSettings, frozen=True, kw_only=True, tag="anthropic"):
+    base_url: Url = CLAUDE_API
+    claude_api: bool | None = None
+
+    @property
+    def is_claude_api(self) -> bool:
+        if self.claude_api is None:
+            return urlsplit(self.base_url)[:2] == urlsplit(CLAUDE_API)[:2]
+        return self.claude_api
+
+    @property
+    def platform(self) -> str:
+        return "anthropic" if self.is_claude_api else "compatible"
+
+    @property
+    def holds_credentials(self) -> bool:
+        return bool(self.api_key_env) or not self.is_claude_api
+
+
+class OpenAISettings(HttpSettings, frozen=True, kw_only=True, tag="openai"):
+    base_url: Url = "https://api.openai.com/v1"
+
+
+class ScriptedSettings(UpstreamSettings, frozen=True, kw_only=True, tag="scripted"):
+    script: Path | None = None
+
+    @property
+    def holds_credentials(self) -> bool:
+        return False
+
+
+DirectUpstream = AnthropicSettings | OpenAISettings | ScriptedSettings

@@ -1,0 +1,88 @@
+"""The Claude API, and servers that imitate it."""
+
+from collections.abc import AsyncIterable, Mapping
+
+from secondchair.catalog import Catalog
+from secondchair.config.section import secret
+from secondchair.config.upstreams import AnthropicSettings
+from secondchair.upstreams.base import Call, MessagesUpstream, Reply
+from secondchair.upstreams.http import Http
+from secondchair.wire.codec import encode
+
+DEFAULT_VERSION = "2023-06-01"
+
+# Headers that describe one connection or one encoding of the body, and so end at each hop.
+HOP_HEADERS = frozenset(
+    {
+        "accept-encoding",
+        "connection",
+        "content-encoding",
+        "content-length",
+        "expect",
+        "host",
+        "keep-alive",
+        "proxy-authenticate",
+        "proxy-authorization",
+        "proxy-connection",
+        "te",
+        "trailer",
+        "transfer-encoding",
+        "upgrade",
+    }
+)
+KEY_HEADERS = frozenset({"authorization", "x-api-key"})
+
+
+class Anthropic(MessagesUpstream):
+    def __init__(self, name: str, settings: AnthropicSettings, catalog: Catalog) -> None:
+        self._http = Http(name, settings, settings.base_url)
+        self._is_claude_api = settings.is_claude_api
+        self._withheld = HOP_HEADERS | {"anthropic-beta"}
+        self._credentials: dict[str, str] = {}
+        if settings.api_key_env:
+            self._withheld |= KEY_HEADERS
+            key = secret(settings.api_key_env, f"upstreams.{name}.api_key_env")
+            self._credentials = {"x-api-key": key}
+
+    async def send(self, call: Call) -> Reply:
+        data = call.raw
+        if data is None or call.body["model"] != call.target.upstream_id:
+            data = encode({**call.body, "model": call.target.upstream_id})
+        headers = self._headers(call.headers, call.betas)
+        headers["content-type"] = "application/json"
+        headers.setdefault("anthropic-version", DEFAULT_VERSION)
+        query = f"?{call.query}" if call.query else ""
+        url = f"{self._http.base_url}{call.endpoint}{query}"
+        return await self._http.request("POST", url, headers, data)
+
+    async def forward(
+        self,
+        method: str,
+        target: str,
+        headers: Mapping[str, str],
+        betas: tuple[str, ...],
+        body: bytes | AsyncIterable[bytes] | None,
+    ) -> Reply:
+        """Any other route, as the client asked for it."""
+        sent = self._headers(headers, betas)
+        if length := headers.get("content-length"):
+            sent["content-length"] = length
+        return await self._http.request(method, self._http.base_url + target, sent, body)
+
+    def _headers(self, client: Mapping[str, str], betas: tuple[str, ...]) -> dict[str, str]:
+        if self._is_claude_api:
+            withheld = self._withheld
+            headers = {
+                lower: value
+                for name, value in client.items()
+                if (lower := name.lower()) not in withheld
+            }
+        else:
+            headers = {"anthropic-version": client.get("anthropic-version", DEFAULT_VERSION)}
+        if betas:
+            headers["anthropic-beta"] = ",".join(betas)
+        headers.update(self._credentials)
+        return headers
+
+    async def aclose(self) -> None:
+        await self._http.aclose()

@@ -1,0 +1,73 @@
+"""Content blocks and the ids that tie calls to results.
+
+Blocks stay JSON objects, so that types and fields newer than this code pass through in order.
+"""
+
+import hashlib
+import os
+import re
+
+from secondchair.wire.codec import Json
+
+Block = Json
+
+ADVISOR = "advisor"
+WEB_SEARCH = "web_search"
+WEB_FETCH = "web_fetch"
+CODE_EXECUTION = "code_execution"
+
+# The result block of each server tool that can run here.
+RESULT_TYPES = {
+    f"{name}_tool_result": name for name in (ADVISOR, WEB_SEARCH, WEB_FETCH, CODE_EXECUTION)
+}
+
+# What we make carries a mark, so a later turn knows it without any state. These are stored formats.
+CALL_MARK = "srvtoolu_sc_"
+CONTAINER_MARK = "container_sc_"
+SEAL_MARK = "sc1."
+
+CLIENT_CALL_ID = r"^[a-zA-Z0-9_-]+\Z"
+_is_client_call_id = re.compile(CLIENT_CALL_ID).match
+
+
+def new_id(prefix: str) -> str:
+    return prefix + os.urandom(12).hex()
+
+
+def is_ours(value: object) -> bool:
+    """Whether a call id, a container id or a sealed blob was made by a secondchair gateway."""
+    return isinstance(value, str) and value.startswith((CALL_MARK, CONTAINER_MARK, SEAL_MARK))
+
+
+def portable_id(call_id: str) -> str:
+    """A client call's id in the alphabet that Claude accepts; the same on every turn."""
+    if _is_client_call_id(call_id):
+        return call_id
+    return "toolu_" + hashlib.sha256(call_id.encode()).hexdigest()[:24]
+
+
+def text(value: str) -> Block:
+    return {"type": "text", "text": value}
+
+
+def blocks_of(content: str | list[Block] | None) -> list[Block]:
+    """Content as a list, whichever way it was written."""
+    if isinstance(content, str):
+        return [text(content)] if content else []
+    return content or []
+
+
+def text_of(content: str | list[Block] | None) -> str:
+    return "".join(block["text"] for block in blocks_of(content) if block["type"] == "text")
+
+
+def from_code(block: Block) -> bool:
+    """Whether filter code, and not the model, made this call or asked for this result."""
+    caller = block.get("caller")
+    return isinstance(caller, dict) and caller.get("type") != "direct"
+
+
+def error_code(result: Block) -> str | None:
+    """The code of a server tool's in-band error, if the result is one."""
+    content = result.get("content")
+    return content.get("error_code") if isinstance(content, dict) else None

@@ -1,0 +1,119 @@
+"""A Messages request, read and checked once."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from secondchair.wire import shapes
+from secondchair.wire.blocks import Block
+from secondchair.wire.codec import MAX_DEPTH, Json, convert, read_object
+
+MESSAGES = "/v1/messages"
+COUNT_TOKENS = "/v1/messages/count_tokens"
+
+Located = tuple[tuple[str | int, ...], Json]
+
+
+class Request(msgspec.Struct, frozen=True, gc=False):
+    """Treat `body` as read-only: an edit makes a new body, and a new request from it."""
+
+    endpoint: str
+    body: Json
+    raw: bytes | None
+    """The bytes that `body` was read from, while it is unedited."""
+    betas: tuple[str, ...]
+    notable: list[Located]
+    """Every block, nested ones too, of each message that holds anything beyond routine blocks."""
+
+    @classmethod
+    def read(
+        cls,
+        data: bytes,
+        *,
+        endpoint: str = MESSAGES,
+        betas: tuple[str, ...] = (),
+        max_depth: int = MAX_DEPTH,
+    ) -> "Request":
+        body, raw = read_object(data, max_depth)
+        return cls.of(body, endpoint=endpoint, betas=betas, raw=raw)
+
+    @classmethod
+    def of(
+        cls,
+        body: Json,
+        *,
+        endpoint: str = MESSAGES,
+        betas: tuple[str, ...] = (),
+        raw: bytes | None = None,
+    ) -> "Request":
+        convert(body, shapes.Head if endpoint == COUNT_TOKENS else shapes.CreateHead)
+        return cls(endpoint, body, raw, betas, notable_blocks(body["messages"]))
+
+    @property
+    def model(self) -> str:
+        model: str = self.body["model"]
+        return model
+
+    @property
+    def stream(self) -> bool:
+        return bool(self.body.get("stream"))
+
+    @property
+    def messages(self) -> list[Json]:
+        messages: list[Json] = self.body["messages"]
+        return messages
+
+    def definitions(self) -> Iterator[Located]:
+        """Every tool definition: those in `tools`, then those added inside messages."""
+        for index, tool in enumerate(self.body.get("tools") or ()):
+            yield ("tools", index), tool
+        for path, block in self.notable:
+            if block["type"] == "tool_addition" and (tool := block["tool"].get("definition")):
+                yield (*path, "tool", "definition"), tool
+
+
+def read_betas(*headers: str) -> tuple[str, ...]:
+    """The flags of any number of `anthropic-beta` headers."""
+    return tuple(flag for header in headers for flag in header.replace(",", " ").split())
+
+
+def notable_blocks(messages: list[Any]) -> list[Located]:
+    """Check each message's shape, and list the blocks of those that are not routine."""
+    if _conforms(messages, _ROUTINE_MESSAGES):
+        return []
+    found: list[Located] = []
+    for index, message in enumerate(messages):
+        if not _conforms(message, shapes.RoutineMessage):
+            convert(message, shapes.Message, ("messages", index))
+            _collect(message["content"], ("messages", index, "content"), found)
+    return found
+
+
+_ROUTINE_MESSAGES = list[shapes.RoutineMessage]
+
+
+def _conforms(value: object, shape: type[Any]) -> bool:
+    try:
+        msgspec.convert(value, shape)
+    except msgspec.ValidationError:
+        return False
+    return True
+
+
+def _collect(content: object, parent: tuple[str | int, ...], found: list[Located]) -> None:
+    if not isinstance(content, list):
+        return
+    block: Block
+    for index, block in enumerate(content):
+        path = (*parent, index)
+        kind = convert(block, shapes.Typed, path).type
+        if shape := shapes.BLOCKS.get(kind):
+            convert(block, shape, path)
+        found.append((path, block))
+        if kind in ("tool_result", "search_result"):
+            _collect(block.get("content"), (*path, "content"), found)
+        elif kind == "document":
+            _collect(block["source"].get("content"), (*path, "source", "content"), found)
+        elif kind == "compaction":
+            _collect(block.get("tool_changes"), (*path, "tool_changes"), found)
