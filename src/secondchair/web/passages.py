@@ -1,0 +1,152 @@
+"""The parts of a text that best match a query, in any language, with no index and no model.
+
+The text is cut into sentences. A sentence scores for each query term that it holds, the rarer the
+better, and for the terms that stand near it, since an answer often follows the sentence that
+raises the subject. Terms are found as substrings, so the text needs no tokenizer: a word counts by
+its stem, and a script that is written without spaces counts by short runs of characters.
+
+This file also runs inside the filter sandbox, under its limits, so it keeps to the Python that the
+sandbox has.
+"""
+
+import math
+import re
+import unicodedata
+
+MAX_QUERY_CHARS = 1000
+"""The rest of a longer query is not read."""
+
+_SENTENCE_CHARS = 400
+_STEM_CHARS = 5
+_LENGTH_PENALTY = 0.3
+_MINOR = 0.5
+"""The weight of a whole word, a pair of words or a lone ideograph, beside a stem's 1."""
+_NEARBY = {-2: 0.15, 2: 0.25, -1: 0.35, 1: 0.5}
+"""What a term lends to a sentence at each distance. The nearest use counts, so it comes last."""
+_ECHO = 0.2
+"""What a sentence's score lends to the next on each side, and that to the one after."""
+_COMMON = 300
+"""A term in more sentences than this tells too little to be worth a closer look."""
+
+_STOPS = ".!?\n。！？।॥؟۔።။។"
+_SENTENCE = (
+    # A stop inside a number or name, or before a small letter, ends nothing. Nor does a line wrap.
+    rf"(?:[^{_STOPS}]+|\.[^\s{_STOPS}\"”)]|\. [a-z]|\n[^\W\dA-Z_])*[{_STOPS}]*[\"”)」』）]?\s*"
+)
+_IDEOGRAPHS = "\u3005\u3400-\u9fff\U00020000-\U0003ffff"
+_CJK = _IDEOGRAPHS + "\u3041-\u30ff\uac00-\ud7a3"
+_SOUTHEAST_ASIAN = "\u0e00-\u109f\u1780-\u17ff"
+_RUN = f"([{_CJK}]+)|([{_SOUTHEAST_ASIAN}]+)|([^ {_CJK}{_SOUTHEAST_ASIAN}]+)"
+_ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]")
+
+
+def passages(text: str, query: str, max_chars: int = 2000) -> list[str]:
+    """The best-matching passages, verbatim and in document order, of `max_chars` at most in all.
+
+    If nothing matches, the text's opening.
+    """
+    for name, value in [("text", text), ("query", query)]:
+        if not isinstance(value, str):
+            raise TypeError(f"passages(): {name} must be a str, not {type(value).__name__}")
+    max_chars = int(max_chars)
+    if max_chars < 1:
+        return []
+    found = [text] if len(text) <= max_chars else _best(text, query, max_chars)
+    return [passage.strip() for passage in found if passage.strip()]
+
+
+def _best(text: str, query: str, room: int) -> list[str]:
+    sentences = _sentences(text, min(_SENTENCE_CHARS, room))
+    scores = _scores([_fold(sentence) for sentence in sentences], _terms(query))
+    chosen = []
+    for index in sorted(range(len(scores)), key=lambda index: -scores[index]):
+        if len(sentences[index]) <= room:
+            chosen.append(index)
+            room -= len(sentences[index])
+        elif room < _SENTENCE_CHARS // 4 or not scores[index]:
+            break  # All that would still fit is scraps from anywhere.
+    runs: list[list[str]] = []
+    last = -2
+    for index in sorted(chosen):
+        if index > last + 1:
+            runs.append([])
+        runs[-1].append(sentences[index])
+        last = index
+    return ["".join(run) for run in runs]
+
+
+def _sentences(text: str, longest: int) -> list[str]:
+    """Pieces that join up to `text` again."""
+    pieces = []
+    for sentence in re.findall(_SENTENCE, text):
+        start, size = 0, len(sentence)
+        while size - start > longest:
+            piece = sentence[start : start + longest]
+            piece = piece[: piece.rfind(" ", longest // 2) + 1] or piece
+            pieces.append(piece)
+            start += len(piece)
+        if sentence:
+            pieces.append(sentence[start:])
+    return pieces
+
+
+def _fold(text: str) -> str:
+    """Without the differences of case, width and accent."""
+    if text.isascii():
+        return text.lower()
+    return _ACCENTS.sub("", unicodedata.normalize("NFKD", text)).casefold()
+
+
+def _terms(query: str) -> dict[tuple[str, bool], float]:
+    """The weight of each substring to look for, and whether it must be a word of its own."""
+    folded = unicodedata.normalize("NFC", _fold(query[:MAX_QUERY_CHARS]))
+    # Not \w, which leaves out the vowel signs of Indic scripts.
+    letters = "".join([c if unicodedata.category(c)[0] in "LMN" else " " for c in folded])
+    terms: dict[tuple[str, bool], float] = {}
+    previous = ""
+    for cjk, unspaced, word in re.findall(_RUN, letters):
+        if word:
+            major = [word[:_STEM_CHARS]]
+            minor = [word[:-1]] if len(word) > _STEM_CHARS + 1 else []
+            if previous:
+                minor.append(f"{previous} {major[0]}")
+        else:
+            run, size = (cjk, 2) if cjk else (unspaced, 3)
+            major = [run[i : i + size] for i in range(max(1, len(run) - size + 1))]
+            minor = re.findall(f"[{_IDEOGRAPHS}]", run)
+        for term in major:
+            terms[_fold(term), 0 < len(word) < 4 and word.isascii()] = 1
+        for term in minor:
+            terms.setdefault((_fold(term), False), _MINOR)
+        previous = word
+    return terms
+
+
+def _scores(sentences: list[str], terms: dict[tuple[str, bool], float]) -> list[float]:
+    count = len(sentences)
+    own = [0.0] * count
+    near = [0.0] * (count + 4)  # The spare places take what is lent past either end.
+    whole = "\n".join(sentences)
+    for (term, alone), weight in terms.items():
+        if term not in whole:
+            continue
+        hits = [index for index, sentence in enumerate(sentences) if term in sentence]
+        if alone:
+            word = re.compile(f"(?:^|[^a-z0-9]){term}s?(?:[^a-z0-9]|$)")
+            hits = [index for index in hits if word.search(sentences[index])]
+        weight *= math.log((count + 1) / (len(hits) + 0.5))
+        for index in hits:
+            own[index] += weight
+        if len(hits) <= _COMMON:
+            lent = {i + step: share for step, share in _NEARBY.items() for i in hits}
+            for index in set(lent) - set(hits):
+                near[index] += weight * lent[index]
+    per_char = _LENGTH_PENALTY * count / len(whole)
+    own = [own[i] / (1 - _LENGTH_PENALTY + per_char * len(sentences[i])) for i in range(count)]
+    scores = [own[i] + near[i] for i in range(count)]
+    for order in (range(count), range(count - 1, -1, -1)):
+        echo = 0.0
+        for index in order:
+            scores[index] += echo
+            echo = _ECHO * (echo + own[index])
+    return scores
