@@ -44,7 +44,7 @@ class HttpReply:
 
 
 class Http:
-    """No cookies, redirects, retries or decompression, and three separate deadlines."""
+    """No cookies, redirects or retries, and three separate deadlines."""
 
     def __init__(self, name: str, settings: HttpSettings, base_url: str) -> None:
         self.base_url = base_url.rstrip("/")
@@ -59,7 +59,6 @@ class Http:
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, ssl=trust),
             cookie_jar=aiohttp.DummyCookieJar(),
-            auto_decompress=False,
             timeout=aiohttp.ClientTimeout(
                 total=settings.total_timeout,
                 connect=settings.connect_timeout,

@@ -71,3 +71,12 @@ def error_code(result: Block) -> str | None:
     """The code of a server tool's in-band error, if the result is one."""
     content = result.get("content")
     return content.get("error_code") if isinstance(content, dict) else None
+
+
+def holds_our_blob(result: Block) -> bool:
+    """Whether a server tool's result has content that a secondchair gateway sealed."""
+    content = result["content"]
+    return any(
+        is_ours(part.get("encrypted_content") or part.get("encrypted_stdout"))
+        for part in (content if isinstance(content, list) else [content])
+    )

@@ -102,3 +102,12 @@ def invalid(path: Path, message: str) -> ApiError:
 def bad_upstream(cause: str) -> ApiError:
     """A 502. `cause` completes "The upstream ..." in fixed words, never in the upstream's own."""
     return ApiError(502, f"The upstream {cause}.", cause=f"upstream {cause}")
+
+
+def describe_crash(error: BaseException) -> str:
+    """Where a bug struck, for the log. An exception's own message could quote a prompt."""
+    places, trace = [], error.__traceback__
+    while trace is not None:
+        places.append(f"{trace.tb_frame.f_globals.get('__name__')}:{trace.tb_lineno}")
+        trace = trace.tb_next
+    return f"{type(error).__name__} at {' > '.join(places)}"

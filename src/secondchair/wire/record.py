@@ -4,11 +4,14 @@ Nothing here may hold content. A cause is `ApiError.cause` or other fixed words.
 """
 
 import time
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct, field
 
 from secondchair.wire.codec import Json
+from secondchair.wire.events import Event, MessageDelta, MessageStart
+from secondchair.wire.usage import restate
 
 DEFAULT_TENANT = "default"
 
@@ -27,6 +30,13 @@ class ModelCall(Struct, gc=False):
     usage: Json = field(default_factory=dict)
     """As reported so far, so an aborted call counts too. Native tools add `iterations`."""
     cause: str = ""
+
+    def count(self, events: Iterable[Event]) -> None:
+        for event in events:
+            if isinstance(event, MessageDelta):
+                restate(self.usage, event.usage)
+            elif isinstance(event, MessageStart):
+                restate(self.usage, event.message.get("usage"))
 
 
 class ToolRun(Struct, gc=False):
@@ -85,3 +95,7 @@ class Record(Struct, gc=False):
         """Name an edit for `secondchair-changed`, once, in a few fixed words."""
         if change not in self.changes:
             self.changes.append(change)
+
+    def decided(self, decision: Decision) -> None:
+        if decision not in self.decisions:
+            self.decisions.append(decision)

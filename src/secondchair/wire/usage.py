@@ -5,9 +5,12 @@ from secondchair.wire.codec import Json
 COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
-def restate(usage: Json, later: Json) -> None:
+def restate(usage: Json, later: object) -> None:
     """Within one model call, a later report replaces an earlier one, field by field."""
-    usage.update((key, value) for key, value in later.items() if value is not None)
+    if isinstance(later, dict):
+        for key, value in later.items():
+            if value is not None:
+                usage[key] = value
 
 
 def add(total: Json, usage: Json) -> None:

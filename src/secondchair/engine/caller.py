@@ -1,0 +1,25 @@
+"""Who is asking."""
+
+from collections.abc import Awaitable, Callable, Mapping
+
+from msgspec import Struct, field
+
+from secondchair.config.section import Arrangement
+from secondchair.wire.record import DEFAULT_TENANT
+
+
+async def _unlimited(model: str) -> None:
+    return None
+
+
+class Caller(Struct, frozen=True):
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """The request's headers, less any gateway key. They may go upstream."""
+    tenant: str = DEFAULT_TENANT
+    key: str = ""
+    """The gateway key's name."""
+    retention: Arrangement | None = None
+    models: tuple[str, ...] | None = None
+    """Patterns of the models allowed; None allows all."""
+    admit: Callable[[str], Awaitable[None]] = _unlimited
+    """Counts one use of a model. Raises ApiError when over a limit."""

@@ -1,0 +1,117 @@
+"""One request's state, as the loop and the tools see it."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import aclosing, contextmanager
+from typing import TYPE_CHECKING
+
+from secondchair.engine.caller import Caller
+from secondchair.engine.history import History
+from secondchair.engine.sealing import Sealer, SealError
+from secondchair.engine.tool import Exchange, ServerTool
+from secondchair.policy.plan import Plan, Target
+from secondchair.upstreams.base import Call, Events
+from secondchair.wire.blocks import is_ours
+from secondchair.wire.codec import Json
+from secondchair.wire.errors import ApiError, invalid
+from secondchair.wire.record import ModelCall, Record, Role, ToolRun
+from secondchair.wire.request import COUNT_TOKENS, MESSAGES
+
+if TYPE_CHECKING:
+    from secondchair.engine.engine import Engine
+
+
+class Turn:
+    def __init__(
+        self,
+        engine: "Engine",
+        plan: Plan,
+        caller: Caller,
+        record: Record,
+        *,
+        max_rounds: int,
+        tools: Mapping[str, Callable[..., ServerTool]],
+        query: str,
+    ) -> None:
+        self.engine = engine
+        self.config = engine.config
+        self.plan = plan
+        self.caller = caller
+        self.record = record
+        self.max_rounds = max_rounds
+        self.sealer = Sealer(engine.keyring, caller.tenant)
+        self.reply_headers: Mapping[str, str] = {}
+        self._query = query
+        self._classes = tools
+        self.tools = {name: tools[name](self, declared) for name, declared in plan.local.items()}
+        """Those that run here, and those that are dropped but still have blocks in the history."""
+        self.history = History(plan, record, self.tool)
+
+    def tool(self, name: str) -> ServerTool:
+        if name not in self.tools:
+            self.tools[name] = self._classes[name](self, None)
+        return self.tools[name]
+
+    def prompt(self) -> Json:
+        """The executor's request for the next round."""
+        body = {**self.plan.request.body, "messages": self.history.messages}
+        if self.plan.local:
+            body["tools"] = self.history.tools
+        for tool in self.tools.values():
+            tool.adjust(body)
+        return body
+
+    def unseal(self, blob: str, exchange: Exchange) -> bytes | None:
+        """What a result's blob holds. None, and a reported change, if the blob is Anthropic's."""
+        call_id = exchange.call["id"]
+        if not (is_ours(call_id) or is_ours(blob)):
+            self.record.changed(f"unreadable {exchange.call['name']} result replaced by a note")
+            return None
+        try:
+            return self.sealer.open(blob, call_id)
+        except SealError as error:
+            message = f"the encrypted content of this block cannot be opened: {error}"
+            raise invalid(exchange.path, message) from None
+
+    @contextmanager
+    def running(self, tool: str) -> Iterator[ToolRun]:
+        """Note one call of a tool in the record. Set its `outcome` before leaving."""
+        run = ToolRun(tool, self.record.now())
+        self.record.runs.append(run)
+        try:
+            yield run
+        finally:
+            run.ended = self.record.now()
+
+    async def ask(self, target: Target, role: Role, body: Json, betas: tuple[str, ...]) -> Events:
+        """One model call, metered in the record whether it ends, fails or is abandoned."""
+        record = self.record
+        metered = ModelCall(role, target.model, target.upstream, record.now())
+        record.calls.append(metered)
+        call = self._call(target, {**body, "stream": True}, betas, MESSAGES)
+        try:
+            async with aclosing(self.engine.upstreams[target.upstream].stream(call)) as stream:
+                async for events in stream:
+                    if not metered.usage and role == "executor":
+                        self.reply_headers = call.reply_headers
+                    metered.count(events)
+                    yield events
+        except ApiError as error:
+            metered.cause = error.cause
+            raise
+        finally:
+            metered.ended = record.now()
+
+    async def count_tokens(self) -> Json:
+        if self.history.pending:
+            raise invalid(
+                ["messages"],
+                "the last server tool call has not run yet, so the prompt that follows it cannot"
+                " be counted. Resume the turn first.",
+            )
+        target = self.plan.executor
+        call = self._call(target, self.prompt(), self.plan.request.betas, COUNT_TOKENS)
+        return await self.engine.upstreams[target.upstream].count_tokens(call)
+
+    def _call(self, target: Target, body: Json, betas: tuple[str, ...], endpoint: str) -> Call:
+        headers = self.caller.headers
+        return Call(target, body, self.record, headers, betas, endpoint=endpoint, query=self._query)

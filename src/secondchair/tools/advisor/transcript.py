@@ -1,0 +1,168 @@
+"""The executor's conversation, quoted for the advisor.
+
+Each consultation is a user message that quotes what is new and asks for advice, and the advice is
+the assistant's reply. So every prompt extends the last one, and a prompt cache pays only for the
+new part.
+"""
+
+import re
+from collections.abc import Mapping
+
+from secondchair.engine.tool import UNREADABLE, Exchange
+from secondchair.tools.advisor.prompts import ASK
+from secondchair.wire.blocks import ADVISOR, Block, blocks_of, text, text_of
+from secondchair.wire.codec import Json, encode_sorted
+
+_SPEAKERS = {"user": "user", "assistant": "executor", "system": "instructions"}
+_OUR_TAG = re.compile(r"<(?=/?quoted:)")
+_PRIVATE = ("thinking", "redacted_thinking")
+_TOOL_FIELDS = ("type", "name", "description", "input_schema")
+
+
+def transcript(prompt: Json, exchanges: Mapping[str, Exchange]) -> list[Json]:
+    """The advisor's messages, from the executor's prompt with its unanswered calls."""
+    quote = _Quote()
+    quote.section("instructions", blocks_of(prompt.get("system")))
+    if tools := prompt.get("tools"):
+        shown = [{key: tool[key] for key in _TOOL_FIELDS if key in tool} for tool in tools]
+        quote.section("tools", [text(_json(shown))])
+
+    # A round's own results were not there yet when the advisor was asked, so they follow it.
+    held: list[Block] = []
+    for message in _since_compaction(prompt["messages"]):
+        content = blocks_of(message["content"])
+        if message["role"] == "assistant":
+            if held:
+                quote.results(held, exchanges)
+                held = []
+        elif exchanges:
+            ours = [block for block in content if block.get("tool_use_id") in exchanges]
+            if ours:
+                held += ours
+                content = [block for block in content if block.get("tool_use_id") not in exchanges]
+        quote.section(_SPEAKERS[message["role"]], content)
+    quote.ask()
+    return quote.messages
+
+
+def _since_compaction(messages: list[Json]) -> list[Json]:
+    """The API ignores everything before a compaction block, and so the executor has not seen it."""
+    for index in range(len(messages) - 1, -1, -1):
+        message = messages[index]
+        if message["role"] == "assistant":
+            for position, block in reversed(list(enumerate(message["content"]))):
+                if block["type"] == "compaction" and block.get("content"):
+                    rest = {**message, "content": message["content"][position:]}
+                    return [rest, *messages[index + 1 :]]
+    return messages
+
+
+class _Quote:
+    def __init__(self) -> None:
+        self.messages: list[Json] = []
+        self._lines: list[str] = []
+
+    def section(self, tag: str, content: list[Block]) -> None:
+        if content:
+            self._lines.append(f"<quoted:{tag}>")
+            for block in content:
+                self._block(block)
+            self._lines.append(f"</quoted:{tag}>")
+
+    def results(self, results: list[Block], exchanges: Mapping[str, Exchange]) -> None:
+        asked = [each for each in results if exchanges[each["tool_use_id"]].call["name"] == ADVISOR]
+        if asked:
+            self.ask()
+        advice = [text_of(each["content"]) for each in asked if not each.get("is_error")]
+        if answered := [each for each in advice if each.strip() and each != UNREADABLE]:
+            self.messages.append({"role": "assistant", "content": [text("\n\n".join(answered))]})
+        for result in results:
+            if result not in asked:
+                self._block(result)
+
+    def ask(self) -> None:
+        self._attach(text(ASK))
+
+    def _block(self, block: Block) -> None:
+        kind = block["type"]
+        if kind == "text":
+            self._say(block["text"])
+        elif kind == "tool_result":
+            self._lines.append(f"<quoted:{'tool_error' if block.get('is_error') else kind}>")
+            self._say(f"id: {block['tool_use_id']}")
+            for inner in blocks_of(block.get("content")):
+                self._block(inner)
+            self._lines.append(f"</quoted:{'tool_error' if block.get('is_error') else kind}>")
+        elif kind in ("tool_use", "server_tool_use"):
+            self._tagged("tool_call", f"id: {block['id']}\n{block['name']} {_json(block['input'])}")
+        elif kind == "image":
+            self._attach({"type": kind, "source": block["source"]})
+        elif kind == "document":
+            self._document(block)
+        elif kind == "search_result":
+            passages = "\n".join(part["text"] for part in block["content"])
+            self._tagged(kind, f"{block['title']}\n{block['source']}\n{passages}")
+        elif kind == "compaction":
+            self._tagged("summary_of_earlier_turns", block.get("content") or "")
+        elif kind == "web_fetch_tool_result" and (page := _fetched(block)):
+            self._document(page)
+        elif kind not in _PRIVATE:
+            self._tagged("block", _json(_readable(block)))
+
+    def _document(self, document: Block) -> None:
+        source = document["source"]
+        self._lines.append("<quoted:document>")
+        for field in ("title", "context"):
+            if document.get(field):
+                self._say(f"{field}: {document[field]}")
+        if source["type"] == "text":
+            self._say(source.get("data", ""))
+        elif source["type"] == "content":
+            for inner in blocks_of(source.get("content")):
+                self._block(inner)
+        else:
+            self._attach({"type": "document", "source": source})
+        self._lines.append("</quoted:document>")
+
+    def _tagged(self, tag: str, quoted: str) -> None:
+        self._lines.append(f"<quoted:{tag}>")
+        self._say(quoted)
+        self._lines.append(f"</quoted:{tag}>")
+
+    def _say(self, quoted: str) -> None:
+        """Quoted text can never close a tag of ours, and so pose as another speaker."""
+        self._lines.append(_OUR_TAG.sub("&lt;", quoted) if "quoted:" in quoted else quoted)
+
+    def _attach(self, block: Block) -> None:
+        if not self.messages or self.messages[-1]["role"] != "user":
+            self.messages.append({"role": "user", "content": []})
+        content = self.messages[-1]["content"]
+        if self._lines:
+            content.append(text("\n".join(self._lines)))
+            self._lines = []
+        content.append(block)
+
+
+def _fetched(result: Block) -> Block | None:
+    """The page in a native fetch's result, which may be a PDF."""
+    match result["content"]:
+        case {"content": {"source": {"type": "text" | "base64", "data": str()}} as page}:
+            return dict(page)
+    return None
+
+
+def _json(value: object) -> str:
+    return encode_sorted(value).decode()
+
+
+def _readable(value: object) -> object:
+    """Without ciphertext, which costs tokens, and without what clients add or move."""
+    if isinstance(value, list):
+        return [_readable(each) for each in value]
+    if isinstance(value, dict):
+        return {
+            key: _readable(each)
+            for key, each in value.items()
+            if each is not None and key != "cache_control" and not key.startswith("encrypted_")
+        }
+    return value

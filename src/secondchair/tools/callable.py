@@ -1,0 +1,32 @@
+"""What filter code needs from a tool that it may call."""
+
+from abc import abstractmethod
+
+from msgspec import Struct
+
+from secondchair.engine.tool import ServerTool
+from secondchair.wire.blocks import Block
+from secondchair.wire.record import ToolRun
+
+
+class Performed(Struct, gc=False):
+    result: Block
+    """The public result block."""
+    value: object
+    """The same in the clear, as JSON values: what the calling code gets."""
+    urls: tuple[str, ...] = ()
+    """Those that a later fetch may use because of this call."""
+
+
+class CallableTool(ServerTool):
+    """Its callers and `response_inclusion` are in `definition`."""
+
+    @abstractmethod
+    async def perform(self, call: Block, run: ToolRun) -> Performed:
+        """One call, under the same limits whether the model or its code made it.
+
+        Its URLs count as seen from here on, although its blocks may never reach the history.
+        """
+
+    async def run(self, call: Block, run: ToolRun) -> list[Block]:
+        return [(await self.perform(call, run)).result]
