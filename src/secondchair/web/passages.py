@@ -13,7 +13,7 @@ import math
 import re
 import unicodedata
 
-MAX_QUERY_CHARS = 1000
+MAX_QUERY_CHARS = 500
 """The rest of a longer query is not read."""
 
 _SENTENCE_CHARS = 400
@@ -126,14 +126,9 @@ def _scores(sentences: list[str], terms: dict[tuple[str, bool], float]) -> list[
     count = len(sentences)
     own = [0.0] * count
     near = [0.0] * (count + 4)  # The spare places take what is lent past either end.
-    whole = "\n".join(sentences)
+    holders = _holders(sentences, [term for term, _ in terms])
     for (term, alone), weight in terms.items():
-        if term not in whole:
-            continue
-        hits = [index for index, sentence in enumerate(sentences) if term in sentence]
-        if alone:
-            word = re.compile(f"(?:^|[^a-z0-9]){term}s?(?:[^a-z0-9]|$)")
-            hits = [index for index in hits if word.search(sentences[index])]
+        hits = _as_word(term, holders[term], sentences) if alone else holders[term]
         weight *= math.log((count + 1) / (len(hits) + 0.5))
         for index in hits:
             own[index] += weight
@@ -141,7 +136,7 @@ def _scores(sentences: list[str], terms: dict[tuple[str, bool], float]) -> list[
             lent = {i + step: share for step, share in _NEARBY.items() for i in hits}
             for index in set(lent) - set(hits):
                 near[index] += weight * lent[index]
-    per_char = _LENGTH_PENALTY * count / len(whole)
+    per_char = _LENGTH_PENALTY * count / (1 + sum([len(sentence) for sentence in sentences]))
     own = [own[i] / (1 - _LENGTH_PENALTY + per_char * len(sentences[i])) for i in range(count)]
     scores = [own[i] + near[i] for i in range(count)]
     for order in (range(count), range(count - 1, -1, -1)):
@@ -150,3 +145,22 @@ def _scores(sentences: list[str], terms: dict[tuple[str, bool], float]) -> list[
             scores[index] += echo
             echo = _ECHO * (echo + own[index])
     return scores
+
+
+def _holders(sentences: list[str], terms: list[str]) -> dict[str, list[int]]:
+    """Which sentences hold each term. A term is sought only where its rarest part was found."""
+    holders = {"": list(range(len(sentences)))}
+    for term in sorted(set(terms), key=len):
+        places = min([hits for part, hits in holders.items() if part in term], key=len)
+        holders[term] = [index for index in places if term in sentences[index]]
+    return holders
+
+
+def _as_word(term: str, hits: list[int], sentences: list[str]) -> list[int]:
+    """Those of `hits` where the term is not merely inside a longer word."""
+    spaced = f" {term} "
+    plain = [index for index in hits if spaced in sentences[index]]
+    if len(plain) > _COMMON:
+        return plain
+    word = re.compile(f"{term}(?<![a-z0-9]{term})s?(?![a-z0-9])")
+    return [index for index in hits if word.search(sentences[index])]
