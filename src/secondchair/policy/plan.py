@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from secondchair.catalog import Model
+from secondchair.policy.finding import Finding
 from secondchair.wire.codec import Json
 from secondchair.wire.errors import ApiError
 from secondchair.wire.record import Decision
@@ -30,7 +31,10 @@ class Plan(Struct, frozen=True, gc=False):
     route: dict[str, str]
     """`local` or `native`, for each of advisor, web_search and web_fetch that is declared."""
     local: dict[str, Json]
-    """The definition of each tool that runs here. Local filtering adds `code_execution: {}`."""
+    """The definition of each tool that runs here. Local filtering adds `code_execution: {}`.
+
+    A web tool's has its effective `allowed_callers` filled in.
+    """
     opens: frozenset[str]
     """Tools whose Anthropic-made blocks may go to the executor's upstream as they are."""
     signs_thinking: bool
@@ -45,3 +49,4 @@ class Refusal(ApiError):
     """The policy's 4xx, with its findings for the ledger."""
 
     decisions: tuple[Decision, ...] = ()
+    findings: tuple[Finding, ...] = ()

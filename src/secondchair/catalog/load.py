@@ -1,0 +1,73 @@
+"""The built-in TOML, with an operator's files laid over it."""
+
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from msgspec import Struct
+
+from secondchair.catalog.facts import Feature, Platform, Source
+from secondchair.catalog.index import Catalog
+from secondchair.catalog.model import Model
+from secondchair.wire.codec import Json
+from secondchair.wire.errors import SetupError
+from secondchair.wire.toml import parse_toml, typed
+
+BUILT_IN = tuple(
+    Path(__file__).with_name(f"{name}.toml")
+    for name in ("sources", "models", "features", "platforms")
+)
+
+
+class _Tables(Struct, forbid_unknown_fields=True):
+    sources: dict[str, Source]
+    models: dict[str, Model]
+    features: dict[str, Feature]
+    platforms: dict[str, Platform]
+
+
+def load_catalog(extra: Sequence[Path] = ()) -> Catalog:
+    """Later files win, key by key, so an override states only what differs."""
+    if not extra:
+        return _built_in()
+    table = _built_in_table()
+    for file in extra:
+        table = _overlay(table, _read(file))
+        # Checked after each file, so that an error names the one at fault.
+        catalog = _index(table, str(file))
+    return catalog
+
+
+@cache
+def _built_in() -> Catalog:
+    return _index(_built_in_table(), "the built-in catalog")
+
+
+def _built_in_table() -> Json:
+    return {name: entries for file in BUILT_IN for name, entries in _read(file).items()}
+
+
+def _read(file: Path) -> Json:
+    try:
+        table = parse_toml(file.read_bytes(), str(file))
+    except OSError as error:
+        raise SetupError(f"catalog: {file}: {error.strerror}. Check the path.") from None
+    for section in ("models", "features", "platforms"):
+        entries = table.get(section)
+        for name, entry in entries.items() if isinstance(entries, dict) else ():
+            if isinstance(entry, dict):
+                entries[name] = {"source": file.name, **entry, "id": name}  # type: ignore[index]
+    return table
+
+
+def _overlay(under: Json, over: Json) -> Json:
+    merged = dict(under)
+    for key, value in over.items():
+        both_tables = isinstance(value, dict) and isinstance(under.get(key), dict)
+        merged[key] = _overlay(under[key], value) if both_tables else value
+    return merged
+
+
+def _index(table: Json, origin: str) -> Catalog:
+    tables = typed(table, _Tables, origin)
+    return Catalog(tables.sources, tables.models, tables.features, tables.platforms)

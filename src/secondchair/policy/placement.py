@@ -1,0 +1,104 @@
+"""Where each of the advisor, search and fetch runs.
+
+setting   runs
+local     here
+native    on the platform, without filtering if it must
+auto      on the platform if that works as asked and nothing else runs here; otherwise here;
+          and if it cannot run here, as for `native`
+"""
+
+from msgspec import Struct
+
+from secondchair.policy import uses
+from secondchair.policy.plan import Target
+from secondchair.policy.refusal import refusal, refuse
+from secondchair.policy.terms import Terms
+from secondchair.wire.request import Located
+
+
+class Declared(Struct, gc=False):
+    """One of the three tools, as a request has it."""
+
+    name: str
+    definitions: list[Located]
+    """A conversation may redefine a tool. The last definition is in force."""
+    needs_gateway: bool = False
+    """It has run here before, or it uses something that only the gateway does."""
+    elsewhere: bool = False
+    """Its model is on another upstream than the executor."""
+
+
+def place(terms: Terms, executor: Target, tools: list[Declared]) -> dict[str, str]:
+    """`local` or `native` for each tool, or a refusal if one can run nowhere."""
+    settings = {tool.name: getattr(terms.config.tools, tool.name) for tool in tools}
+    movable = [tool for tool in tools if can_run_here(terms, tool)]
+    any_local = any(
+        settings[tool.name] == "local"
+        or tool.needs_gateway
+        or not _native_as_asked(terms, executor, tool)
+        for tool in movable
+    )
+    route = {}
+    for tool in tools:
+        if any_local and tool in movable:
+            route[tool.name] = "local"
+        else:
+            _require_native(terms, executor, tool, settings[tool.name])
+            route[tool.name] = "native"
+    return route
+
+
+def can_run_here(terms: Terms, tool: Declared) -> bool:
+    return getattr(terms.config.tools, tool.name) != "native" and not _why_not_here(terms, tool)
+
+
+def can_filter(terms: Terms, executor: Target) -> bool:
+    """Whether the executor's platform would run dynamic filtering for it."""
+    offered = "dynamic_filtering" in terms.policies[executor.upstream].platform.offers
+    return offered and (executor.facts is None or executor.facts.filters)
+
+
+def basic_version(terms: Terms, executor: Target, tool: str, kind: str) -> str | None:
+    """The version to send instead of `kind`, to a platform that has only the first."""
+    basic = terms.catalog.features[tool].direct_tools
+    limited = terms.policies[executor.upstream].platform.basic_web_tools
+    return basic[-1] if limited and basic and kind not in basic else None
+
+
+def _native_as_asked(terms: Terms, executor: Target, tool: Declared) -> bool:
+    policy = terms.policies[executor.upstream]
+    if tool.elsewhere or tool.name not in policy.platform.offers:
+        return False
+    return all(each.allowed for each in policy.judge_tools(tool.definitions)) and not any(
+        basic_version(terms, executor, tool.name, definition["type"])
+        or (
+            uses.callers(terms.catalog, definition) != uses.DIRECT
+            and not can_filter(terms, executor)
+        )
+        for _, definition in tool.definitions
+    )
+
+
+def _why_not_here(terms: Terms, tool: Declared) -> tuple[str, str] | None:
+    known = terms.catalog.features[tool.name].tools
+    if any(definition["type"] not in known for _, definition in tool.definitions):
+        return "The gateway does not know this version.", f"Use one of: {', '.join(known)}."
+    return terms.not_local.get(tool.name)
+
+
+def _require_native(terms: Terms, executor: Target, tool: Declared, setting: str) -> None:
+    policy = terms.policies[executor.upstream]
+    if setting == "local":
+        reason = f'tools.{tool.name} is "local".'
+    elif tool.name not in policy.platform.offers:
+        reason = f"The upstream {executor.upstream} has no {tool.name} tool of its own."
+    elif tool.elsewhere:
+        reason = "The advisor and the executor are on different upstreams."
+    else:
+        return
+    found = policy.judge_tools(tool.definitions)
+    if standing := [each for each in found if not each.allowed and not each.edit]:
+        raise refusal(standing, terms.retention)
+    pinned = f'tools.{tool.name} is "native".', 'Set it to "auto".'
+    cause, fix = _why_not_here(terms, tool) or pinned
+    raise refuse(400, "tool_unavailable", tool.definitions[-1][0], f"{reason} {cause}", fix)
