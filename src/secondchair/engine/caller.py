@@ -5,10 +5,11 @@ from collections.abc import Awaitable, Callable, Mapping
 from msgspec import Struct, field
 
 from secondchair.config.section import Arrangement
+from secondchair.policy.plan import Target
 from secondchair.wire.record import DEFAULT_TENANT
 
 
-async def _unlimited(model: str) -> None:
+async def _unlimited(target: Target) -> None:
     return None
 
 
@@ -21,5 +22,7 @@ class Caller(Struct, frozen=True):
     retention: Arrangement | None = None
     models: tuple[str, ...] | None = None
     """Patterns of the models allowed; None allows all."""
-    admit: Callable[[str], Awaitable[None]] = _unlimited
+    metered: tuple[str, ...] = ()
+    """Patterns of the models with a rate limit, which only a local advisor can obey."""
+    admit: Callable[[Target], Awaitable[None]] = _unlimited
     """Counts one use of a model. Raises ApiError when over a limit."""

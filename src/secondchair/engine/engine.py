@@ -8,7 +8,7 @@ from secondchair.engine.caller import Caller
 from secondchair.engine.keyring import Keyring
 from secondchair.engine.tool import ServerTool
 from secondchair.engine.turn import Turn
-from secondchair.policy.plan import Plan, Refusal
+from secondchair.policy.plan import Plan
 from secondchair.policy.planner import Planner
 from secondchair.upstreams import open_upstream
 from secondchair.upstreams.base import Upstream
@@ -59,15 +59,15 @@ class Engine:
         return resource
 
     def plan(self, request: Request, caller: Caller, record: Record) -> Plan:
-        """Put a request to the policy on this caller's terms, and note the outcome."""
+        """Put a request to the policy on this caller's terms, and note the plan. Raises Refusal."""
         record.model, record.stream = request.model, request.stream
-        try:
-            plan = self.planner.plan(request, retention=caller.retention, models=caller.models)
-        except Refusal as refusal:
-            record.decisions += refusal.decisions
-            raise
+        plan = self.planner.plan(request, retention=caller.retention, models=caller.models)
         record.model, record.upstream = plan.executor.model, plan.executor.upstream
-        record.advisor = plan.advisors[0].model if plan.advisors else ""
+        if plan.advisors:
+            record.advisor = plan.advisors[0].model
+            if request.raw and request.notable:
+                last_advice = request.raw.rfind(b'"advisor_tool_result"')
+                record.advised = max(last_advice, 0) / len(request.raw)
         record.retention, record.route = plan.retention, plan.route
         record.changes += plan.changes
         record.decisions += plan.decisions

@@ -21,6 +21,7 @@ from secondchair.policy.plan import Plan
 from secondchair.wire.blocks import (
     CALL_MARK,
     RESULT_TYPES,
+    WEB_FETCH,
     WEB_SEARCH,
     Block,
     blocks_of,
@@ -64,6 +65,7 @@ class History:
         self._abandoned: set[str] = set()
         self._client_ids: set[str] = set()
         self._renamed = False
+        self._joins_text = WEB_SEARCH in plan.local or WEB_FETCH in plan.local
         # The current round: what the model wrote, the message that answers it, and our calls.
         self._written: list[Block] | None = None
         self._answering: list[Block] | None = None
@@ -130,6 +132,9 @@ class History:
         if "citations" in block and not self._keeps(block["citations"] or []):
             self.rewritten |= bool(block["citations"])
             block = {**block, "citations": None}
+        if self._joins_text and self._written and self._written[-1]["type"] == "text":
+            # The web tools split the model's text where a citation ends.
+            block = {**block, "text": self._written.pop()["text"] + block["text"]}
         self._write(block)
 
     def _keeps(self, citations: list[Json]) -> bool:
@@ -257,7 +262,7 @@ class History:
             if self.awaits_client:
                 raise invalid(
                     ["messages"],
-                    "the last message has tool_use blocks. Follow it with their tool_result blocks.",
+                    "the last message has tool_use blocks. Follow it with their results.",
                 )
 
     def _changed(self, change: str) -> None:

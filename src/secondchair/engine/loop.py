@@ -22,7 +22,7 @@ async def events(turn: Turn) -> Events:
     # A paused turn goes on from its last round, so a forced tool choice is already spent.
     resumed = bool(history.turn_exchanges) and plan.request.messages[-1]["role"] == "assistant"
     try:
-        await turn.caller.admit(plan.executor.model)
+        await turn.caller.admit(plan.executor)
         if history.pending:
             yield reply.start()
         for number in range(turn.max_rounds):

@@ -65,7 +65,8 @@ class Anthropic(MessagesUpstream):
     ) -> Reply:
         """Any other route, as the client asked for it."""
         sent = self._headers(headers, betas)
-        if length := headers.get("content-length"):
+        unread = not isinstance(body, bytes) and "content-encoding" not in headers
+        if unread and (length := headers.get("content-length")):
             sent["content-length"] = length
         return await self._http.request(method, self._http.base_url + target, sent, body)
 

@@ -3,6 +3,7 @@
 Nothing here may hold content. A cause is `ApiError.cause` or other fixed words.
 """
 
+import random
 import time
 from collections.abc import Iterable
 from typing import Literal
@@ -16,6 +17,11 @@ from secondchair.wire.usage import restate
 DEFAULT_TENANT = "default"
 
 Role = Literal["executor", "advisor"]
+
+
+def new_request_id() -> str:
+    """Ids sort by time, which keeps the ledger's index writes together."""
+    return f"req_sc_{time.time_ns():016x}{random.getrandbits(32):08x}"
 
 
 class ModelCall(Struct, gc=False):
@@ -76,6 +82,8 @@ class Record(Struct, gc=False):
     upstream: str = ""
     advisor: str = ""
     """The advisor's model, if the request declared the tool."""
+    advised: float = 0.0
+    """The share of the request that an earlier consultation has read already."""
     stream: bool = False
     route: dict[str, str] = field(default_factory=dict)
     decisions: list[Decision] = field(default_factory=list)

@@ -51,7 +51,7 @@ async def consult(turn: Turn, definition: AdvisorDefinition, messages: list[Json
         async with asyncio.timeout(turn.config.advisor.timeout):
             for advisor in turn.plan.advisors:
                 try:
-                    await turn.caller.admit(advisor.model)
+                    await turn.caller.admit(advisor)
                     return await _ask_twice(
                         turn, advisor, _body(turn, advisor, definition, messages)
                     )

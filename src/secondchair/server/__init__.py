@@ -1,0 +1,1 @@
+"""HTTP: `process` runs the workers, `gateway` routes, and `messages` relays or runs a turn."""

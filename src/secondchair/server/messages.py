@@ -1,0 +1,83 @@
+"""`/v1/messages` and its token count: plan, then relay or run."""
+
+from contextlib import aclosing
+
+from aiohttp import web
+
+from secondchair.engine import loop
+from secondchair.engine.engine import Engine
+from secondchair.engine.turn import Turn
+from secondchair.policy.plan import Plan
+from secondchair.server.relay import Tap, relay_message, relay_other
+from secondchair.server.visit import Visit
+from secondchair.upstreams.base import Call, MessagesUpstream
+from secondchair.wire.errors import ApiError
+from secondchair.wire.events import write_events
+from secondchair.wire.fold import Fold
+from secondchair.wire.record import ModelCall
+from secondchair.wire.request import COUNT_TOKENS, Request
+
+
+async def messages(visit: Visit, engine: Engine) -> web.StreamResponse:
+    plan = _plan(visit, engine, await visit.read())
+    request, caller, record = plan.request, visit.caller, visit.record
+    upstream = engine.upstreams[plan.executor.upstream]
+    query = visit.http.rel_url.raw_query_string
+
+    if plan.local or request.notable or not isinstance(upstream, MessagesUpstream):
+        turn = engine.start(plan, caller, record, query=query)
+        if plan.local or turn.history.rewritten or not isinstance(upstream, MessagesUpstream):
+            return await _run(visit, turn)
+        del turn
+
+    call = Call(
+        plan.executor,
+        request.body,
+        record,
+        caller.headers,
+        request.betas,
+        request.raw,
+        request.endpoint,
+        query,
+    )
+    if request.endpoint == COUNT_TOKENS:
+        return await relay_other(visit, await upstream.send(call))
+
+    await caller.admit(plan.executor)
+    metered = ModelCall("executor", plan.executor.model, plan.executor.upstream, record.now())
+    record.calls.append(metered)
+    tap = Tap(record, metered, container_allowed=plan.container_allowed)
+    try:
+        reply = await upstream.send(call)
+        # A stream can stay open for minutes, and needs nothing of the request any more.
+        del plan, request, call
+        return await relay_message(visit, reply, tap)
+    except ApiError as error:
+        record.cause = error.cause
+        raise
+    finally:
+        metered.ended, metered.cause = record.now(), record.cause
+
+
+def _plan(visit: Visit, engine: Engine, data: bytes) -> Plan:
+    depth = visit.config.limits.json_depth
+    request = Request.read(data, endpoint=visit.http.path, betas=visit.betas, max_depth=depth)
+    if request.raw is not data:
+        visit.record.changed("half surrogate pairs replaced")
+    return engine.plan(request, visit.caller, visit.record)
+
+
+async def _run(visit: Visit, turn: Turn) -> web.StreamResponse:
+    request = turn.plan.request
+    if request.endpoint == COUNT_TOKENS:
+        return visit.reply(await turn.count_tokens())
+    async with aclosing(loop.events(turn)) as stream:
+        if request.stream:
+            outlet = visit.stream(lambda: turn.reply_headers)
+            async for events in stream:
+                await outlet.write(write_events(events))
+            return visit.end_stream()
+        whole = Fold()
+        async for events in stream:
+            whole.add(events)
+        return visit.reply(whole.message, turn.reply_headers)

@@ -1,0 +1,43 @@
+"""The other `/v1` routes, which belong to the Claude API."""
+
+from aiohttp import web
+
+from secondchair.config.upstreams import AnthropicSettings
+from secondchair.engine.engine import Engine
+from secondchair.server.relay import relay_other
+from secondchair.server.visit import Visit
+from secondchair.upstreams.anthropic import Anthropic
+from secondchair.wire.codec import read_object
+from secondchair.wire.errors import ApiError
+
+
+def claude_api(engine: Engine) -> str | None:
+    """The name of the first upstream that is Anthropic's own API."""
+    for name, settings in engine.config.upstreams.items():
+        if isinstance(settings, AnthropicSettings) and settings.is_claude_api:
+            return name
+    return None
+
+
+async def passthrough(visit: Visit, engine: Engine) -> web.StreamResponse:
+    http, caller, record = visit.http, visit.caller, visit.record
+    is_file = http.content_type.startswith("multipart/")
+    body, data = None, None
+    if http.body_exists and not is_file:
+        body, data = read_object(await visit.read(), visit.config.limits.json_depth)
+    record.decisions += engine.planner.check_endpoint(
+        http.method, http.rel_url.raw_path, body, retention=caller.retention, models=caller.models
+    )
+
+    record.upstream = claude_api(engine) or ""
+    upstream = engine.upstreams.get(record.upstream)
+    if not isinstance(upstream, Anthropic):
+        raise ApiError(404, "Only the Claude API has this route, and no upstream leads to it.")
+    reply = await upstream.forward(
+        http.method,
+        http.rel_url.raw_path_qs,
+        caller.headers,
+        visit.betas,
+        visit.chunks() if is_file else data,
+    )
+    return await relay_other(visit, reply)
