@@ -1,8 +1,10 @@
 """The facts, arranged for look-up."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cached_property
 
+from secondchair.catalog.dialects import Dialects
 from secondchair.catalog.facts import Feature, Platform, Source
 from secondchair.catalog.model import Model
 
@@ -35,7 +37,9 @@ class Catalog:
         models: dict[str, Model],
         features: dict[str, Feature],
         platforms: dict[str, Platform],
+        read_dialects: Callable[[], Dialects],
     ) -> None:
+        self._read_dialects = read_dialects
         self.sources = sources
         self.models = models
         self.features = features
@@ -52,6 +56,11 @@ class Catalog:
         self.blocks = {kind: row for row in rows for kind in row.blocks}
         self.context_edits = {kind: row for row in rows for kind in row.context_edits}
         self.endpoints = {path: row for row in rows for path in row.endpoints}
+
+    @cached_property
+    def dialects(self) -> Dialects:
+        """Read on first use, since only a cloud upstream needs them."""
+        return self._read_dialects()
 
     def find(self, name: str) -> Model | None:
         """The model behind any platform's id for it."""

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from secondchair.catalog.dialects import Dialects
 from secondchair.catalog.facts import Feature, Platform, Source
 from secondchair.catalog.index import Catalog
 from secondchair.catalog.model import Model
@@ -13,10 +14,8 @@ from secondchair.wire.codec import Json
 from secondchair.wire.errors import SetupError
 from secondchair.wire.toml import parse_toml, typed
 
-BUILT_IN = tuple(
-    Path(__file__).with_name(f"{name}.toml")
-    for name in ("sources", "models", "features", "platforms")
-)
+_ORIGIN = "the built-in catalog"
+_SECTIONS = ("sources", "models", "features", "platforms")
 
 
 class _Tables(Struct, forbid_unknown_fields=True):
@@ -24,13 +23,14 @@ class _Tables(Struct, forbid_unknown_fields=True):
     models: dict[str, Model]
     features: dict[str, Feature]
     platforms: dict[str, Platform]
+    dialects: Dialects | None = None
 
 
 def load_catalog(extra: Sequence[Path] = ()) -> Catalog:
     """Later files win, key by key, so an override states only what differs."""
     if not extra:
         return _built_in()
-    table = _built_in_table()
+    table = _built_in_table(*_SECTIONS, "dialects")
     for file in extra:
         table = _overlay(table, _read(file))
         # Checked after each file, so that an error names the one at fault.
@@ -40,11 +40,11 @@ def load_catalog(extra: Sequence[Path] = ()) -> Catalog:
 
 @cache
 def _built_in() -> Catalog:
-    return _index(_built_in_table(), "the built-in catalog")
+    return _index(_built_in_table(*_SECTIONS), _ORIGIN)
 
 
-def _built_in_table() -> Json:
-    return {name: entries for file in BUILT_IN for name, entries in _read(file).items()}
+def _built_in_table(*sections: str) -> Json:
+    return {name: _read(Path(__file__).with_name(f"{name}.toml"))[name] for name in sections}
 
 
 def _read(file: Path) -> Json:
@@ -70,4 +70,8 @@ def _overlay(under: Json, over: Json) -> Json:
 
 def _index(table: Json, origin: str) -> Catalog:
     tables = typed(table, _Tables, origin)
-    return Catalog(tables.sources, tables.models, tables.features, tables.platforms)
+
+    def dialects() -> Dialects:
+        return tables.dialects or typed(_built_in_table("dialects")["dialects"], Dialects, _ORIGIN)
+
+    return Catalog(tables.sources, tables.models, tables.features, tables.platforms, dialects)

@@ -63,7 +63,7 @@ def edited(body: Json, edits: Iterable[Edit]) -> Json:
             node = node.setdefault(step, {})
         node[edit.path[-1]] = edit
     result = _apply(body, tree)
-    return {} if result is _GONE else result  # type: ignore[no-any-return]
+    return {} if result is _GONE else result
 
 
 def _apply(value: Any, change: Edit | dict[Any, Any]) -> Any:

@@ -165,7 +165,7 @@ def agent_models(definition: Json) -> tuple[list[Named], list[Named]]:
     """An agent's executor and its advisors, in either form of `multiagent`."""
     agent = convert(definition, _Agent)
     team = agent.multiagent or _Multiagent()
-    advisors = _named(("multiagent", "advisor", "model"), team.advisor and team.advisor.model)
+    advisors = _named(("multiagent", "advisor", "model"), (team.advisor or _Member()).model)
     for index, member in enumerate(team.agents or ()):
         if isinstance(member, _Member) and member.type == ADVISOR:
             advisors += _named(("multiagent", "agents", index, "model"), member.model)
