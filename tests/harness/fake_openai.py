@@ -1,4 +1,4 @@
-"""A strict chat completions server. It shows its reasoning, as vLLM and llama.cpp do."""
+"""Strict chat completions servers. Both show their reasoning, as llama.cpp does."""
 
 import json
 import uuid
@@ -29,6 +29,7 @@ class FakeOpenAI(FakeUpstream):
             "base_url": f"{self.url}/v1",
             "api_key_env": UPSTREAM_KEY_ENV,
             "covered_by": ["zdr"],
+            "openai_api": True,
             **more,
         }
 
@@ -76,6 +77,20 @@ class FakeOpenAI(FakeUpstream):
         if seen.body.get("stream_options", {}).get("include_usage"):
             yield chunk(choices=[], usage=_usage(seen.usage), model=seen.model)
         yield DONE
+
+
+class FakeCompatible(FakeOpenAI):
+    """What vLLM, Ollama and llama.cpp all honour: what one of them ignores is refused here."""
+
+    def settings(self, **more):
+        return super().settings(openai_api=None, **more)
+
+    def check(self, body):
+        rules.check_fields(body, rules.FIELDS - {"max_completion_tokens"} | {"max_tokens", "top_k"})
+        refuse_marks(body)
+        rules.check_tools(body)
+        rules.check_messages(body, {"reasoning", "reasoning_content"})
+        rules.check_chat_template(body)
 
 
 def _deltas(blocks):

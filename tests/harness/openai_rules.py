@@ -90,3 +90,14 @@ def check_messages(body, more_fields):
             require(isinstance(call["function"]["arguments"], str), "Arguments must be a string.")
             waiting.add(call["id"])
     require(not waiting, f"These tool_call_ids had no response: {waiting}.")
+
+
+def check_chat_template(body):
+    """What open models' templates, and the servers that run them, add to the rules."""
+    roles = " ".join(message["role"] for message in body["messages"])
+    require(" system" not in roles, "System message must be at the beginning.")
+    require("user user" not in roles, "Conversation roles must alternate.")
+    require(isinstance(body.get("tool_choice", ""), str), "A named tool_choice would be ignored.")
+    for message in body["messages"]:
+        parts = message["content"] if isinstance(message.get("content"), list) else ()
+        require(all(part["type"] != "file" for part in parts), "unsupported content[].type")

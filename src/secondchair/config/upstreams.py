@@ -8,6 +8,7 @@ from msgspec import field
 from secondchair.config.section import Arrangement, Seconds, Section, Url
 
 CLAUDE_API = "https://api.anthropic.com"
+OPENAI_API = "https://api.openai.com/v1"
 
 
 class UpstreamSettings(Section, frozen=True, kw_only=True, tag_field="kind"):
@@ -63,7 +64,16 @@ class AnthropicSettings(HttpSettings, frozen=True, kw_only=True, tag="anthropic"
 
 
 class OpenAISettings(HttpSettings, frozen=True, kw_only=True, tag="openai"):
-    base_url: Url = "https://api.openai.com/v1"
+    base_url: Url = OPENAI_API
+    openai_api: bool | None = None
+    """Whether the server takes requests as OpenAI does, and not as vLLM, Ollama or llama.cpp."""
+
+    @property
+    def is_openai_api(self) -> bool:
+        if self.openai_api is None:
+            # The regional hosts, such as eu.api.openai.com, count too.
+            return f".{urlsplit(self.base_url).hostname}".endswith(".api.openai.com")
+        return self.openai_api
 
 
 class ScriptedSettings(UpstreamSettings, frozen=True, kw_only=True, tag="scripted"):

@@ -1,0 +1,56 @@
+"""Tool calls, put together from fragments.
+
+Fragments of several calls may be interleaved, so no call is known to be whole before the reply
+ends. Servers number them from 0, from 1, all alike or not at all, and may repeat or omit ids.
+"""
+
+from msgspec import Struct, field
+
+from secondchair.upstreams.openai.chunks import Fragment, Function
+from secondchair.wire.codec import Json, decode, encode
+from secondchair.wire.errors import bad_upstream
+
+
+class _Call(Struct, gc=False):
+    id: str | None
+    name: str = ""
+    pieces: list[str] = field(default_factory=list)
+
+
+class Calls:
+    def __init__(self) -> None:
+        self._calls: list[_Call] = []
+        self._by_key: dict[int | str | None, _Call] = {}
+
+    def add(self, fragment: Fragment) -> None:
+        function = fragment.function or Function()
+        key = fragment.id if fragment.index is None else fragment.index
+        call = self._by_key.get(key) if key is not None else None
+        if call is None and self._calls and not function.name and not fragment.id:
+            call = self._calls[-1]
+        if call is None or (function.name and call.name and fragment.id not in (None, "", call.id)):
+            call = self._by_key[key] = _Call(fragment.id)
+            self._calls.append(call)
+        call.name = call.name or function.name or ""
+        if written := function.arguments:
+            call.pieces.append(written if isinstance(written, str) else encode(written).decode())
+
+    def whole(self, *, cut_short: bool) -> list[tuple[str, Json]]:
+        """Each call's name and input. Of a reply that was cut short, those that are complete."""
+        calls = []
+        for call in self._calls:
+            written = "".join(call.pieces).strip()
+            arguments = _arguments(written or ("" if cut_short else "{}"))
+            if call.name and arguments is not None:
+                calls.append((call.name, arguments))
+            elif not cut_short:
+                raise bad_upstream("sent a tool call with no name, or with input that is not JSON")
+        return calls
+
+
+def _arguments(written: str) -> Json | None:
+    try:
+        value: object = decode(written.encode())
+    except ValueError:
+        return None
+    return {} if value is None else value if isinstance(value, dict) else None

@@ -1,0 +1,86 @@
+"""The servers' failures, as the Claude API would word them."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from secondchair.wire.codec import Json, decode
+from secondchair.wire.errors import ApiError
+
+# Clients compact their history on Anthropic's wording, and the advisor reports it by its own code.
+_TOO_LONG = "prompt is too long"
+_OVERFLOW_LABELS = ("context_length_exceeded", "exceed_context_size_error")  # OpenAI, llama.cpp
+_OVERFLOW = re.compile(
+    r"maximum context length|context length is only"  # vLLM
+    r"|(longer than|exceeds) the (model's |available )?context"  # Ollama, SGLang
+)
+_LABELLED = {"insufficient_quota": 402, "rate_limit_exceeded": 429, "model_not_found": 404}
+_RENUMBERED = {422: 400, 503: 529}
+
+# The cap is more than the model can write, or than the prompt leaves room for. Without it the
+# server stops at its own limit, which is then the lower of the two.
+_CAP_TOO_HIGH = re.compile(
+    r"tokens'? is too large|cannot be greater than max_model_len"
+    r"|[1-9]\d* (output tokens|in the completion)"
+)
+_NO_EFFORT = re.compile(r"reasoning[._ ](effort|value)|does not support thinking")
+_DISPENSABLE = {
+    "max_tokens": _CAP_TOO_HIGH,
+    "max_completion_tokens": _CAP_TOO_HIGH,
+    "reasoning_effort": _NO_EFFORT,
+}
+
+
+class _Detail(Struct):
+    message: str | None = None
+    type: Any = None
+    code: Any = None
+
+
+class _Body(_Detail):
+    """vLLM has also sent the detail bare, and Ollama and FastAPI send only a string."""
+
+    error: _Detail | str | None = None
+    detail: Any = None
+
+
+_BODY = msgspec.json.Decoder(_Body)
+
+
+def read_error(
+    data: bytes, status: int | None = None, headers: Mapping[str, str] | None = None
+) -> ApiError:
+    """An error inside a stream has no `status`."""
+    body = _Body()
+    with suppress(ValueError):
+        body = decode(data, _BODY)
+    detail = body.error if isinstance(body.error, _Detail) else body
+    said = next((s for s in (detail.message, body.error, body.detail) if isinstance(s, str)), "")
+    labels = str(detail.code), str(detail.type)
+
+    if status is None:
+        status = detail.code if isinstance(detail.code, int) else 500
+    status = next((_LABELLED[label] for label in labels if label in _LABELLED), status)
+    status = _RENUMBERED.get(status, status) if 400 <= status < 600 else 502
+    if any(label in _OVERFLOW_LABELS for label in labels) or _OVERFLOW.search(said):
+        message = said if said.startswith(_TOO_LONG) else f"{_TOO_LONG}: {said}"
+        return ApiError(400, message, cause=_TOO_LONG, headers=headers)
+    if status == 401:  # OpenAI's message quotes a part of the key.
+        said = "The upstream refused the gateway's own key. Check its api_key_env setting."
+    return ApiError(status, said or "The upstream failed and gave no reason.", headers=headers)
+
+
+def dispensable_field(error: ApiError, body: Json) -> str | None:
+    """The field that the server refused, if the request means the same without it.
+
+    No server says beforehand what a model's limits are, or whether it reasons.
+    """
+    if error.status == 400:
+        for field, refusal in _DISPENSABLE.items():
+            if field in body and refusal.search(error.message):
+                return field
+    return None
