@@ -1,0 +1,91 @@
+"""A cloud's successful replies, in the Claude API's format."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from secondchair.upstreams.cloud.errors import Errors, shown_headers
+from secondchair.upstreams.http import HttpReply
+from secondchair.wire import sse
+from secondchair.wire.codec import decode
+from secondchair.wire.errors import bad_upstream
+from secondchair.wire.events import write_error
+
+
+class _Head(msgspec.Struct, gc=False):
+    type: str = "error"
+
+
+_HEAD: msgspec.json.Decoder[_Head | list[Any]] = msgspec.json.Decoder(_Head | list[Any])
+
+
+class CloudReply:
+    content_type = "application/json"
+
+    def __init__(self, reply: HttpReply) -> None:
+        self._reply = reply
+        self.status = reply.status
+        self.headers: Mapping[str, str] = {
+            **shown_headers(reply.headers),
+            "content-type": self.content_type,
+        }
+
+    async def read(self) -> bytes:
+        return await self._reply.read()
+
+    def close(self) -> None:
+        self._reply.close()
+
+    def finish(self) -> None:
+        self._reply.finish()
+
+
+class StreamReply(CloudReply):
+    """Gives whole events only, so that an error can be replaced before any of it has left."""
+
+    content_type = "text/event-stream; charset=utf-8"
+
+    def __init__(self, reply: HttpReply, errors: Errors) -> None:
+        super().__init__(reply)
+        self._errors = errors
+
+    async def read(self) -> bytes:
+        while chunk := await self._reply.read():
+            if events := self._convert(chunk):
+                return events
+        return b""
+
+    def _convert(self, chunk: bytes) -> bytes:
+        raise NotImplementedError
+
+    def _frame(self, event: bytes) -> bytes:
+        try:
+            # Google's own errors have no type, and may come inside a list.
+            name = getattr(decode(event, _HEAD), "type", "error")
+        except ValueError:
+            name = ""
+        if name == "error":
+            return write_error(self._errors.translate(event))
+        if not name.isidentifier():
+            raise bad_upstream("sent a stream event that is not valid")
+        return sse.frame(name, event.replace(b"\n", b" ").replace(b"\r", b" "))
+
+
+class SseReply(StreamReply):
+    def __init__(self, reply: HttpReply, errors: Errors) -> None:
+        super().__init__(reply, errors)
+        self._parser = sse.SseParser()
+        self._between_events = True
+
+    def _convert(self, chunk: bytes) -> bytes:
+        """Whole events that cannot be errors pass unread. The rest go through the parser."""
+        start = 0 if self._between_events else chunk.find(b"\n\n") + 2
+        end = chunk.rfind(b"\n\n") + 2
+        self._between_events = end == len(chunk) > 1
+        if end == 1 or b"\r" in chunk or b'"error"' in chunk:
+            return self._reframe(chunk)
+        return self._reframe(chunk[:start]) + chunk[start:end] + self._reframe(chunk[end:])
+
+    def _reframe(self, data: bytes) -> bytes:
+        return b"".join(map(self._frame, self._parser.feed(data))) if data else b""
