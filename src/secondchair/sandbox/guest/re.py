@@ -1,0 +1,17 @@
+"""The interpreter's `re`, and `sub` with a function."""
+
+import re as _re
+from re import *  # noqa: F403
+from typing import Any
+
+U = UNICODE = 0  # type: ignore[misc, assignment]
+
+
+def sub(pattern: Any, repl: Any, string: str, count: int = 0, flags: int = 0) -> str:  # type: ignore[no-redef]
+    if isinstance(repl, str):
+        return _re.sub(pattern, repl, string, count=count, flags=flags)
+    pieces, end = [], 0
+    for match in list(_re.finditer(pattern, string, flags=flags))[: count or None]:
+        pieces += [string[end : match.start()], repl(match)]
+        end = match.end()
+    return "".join(pieces) + string[end:]

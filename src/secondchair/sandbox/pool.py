@@ -1,0 +1,52 @@
+"""The interpreter's processes."""
+
+import asyncio
+import sys
+from contextlib import AsyncExitStack
+
+from pydantic_monty import AsyncMonty, AsyncMontySession
+
+from secondchair.config import Config
+
+_WAIT_SECONDS = 10
+_MAX_SUSPENSIONS = 20_000
+"""How often one process may turn to the gateway: a few times for each web call or import."""
+
+
+class Pool:
+    """Each process serves one turn and then ends, so no turn can see what another left."""
+
+    def __init__(self, config: Config) -> None:
+        self.limits = config.filter
+        self._monty: AsyncMonty | None = None
+        self._opening = asyncio.Lock()
+        self._stack = AsyncExitStack()
+
+    async def checkout(self) -> AsyncMontySession:
+        """Entering it raises TimeoutError if `max_processes` stay in use."""
+        limits = self.limits
+        async with self._opening:
+            self._monty = self._monty or await self._stack.enter_async_context(
+                AsyncMonty(
+                    min_processes=0,
+                    pre_warm=1,
+                    max_processes=limits.max_processes,
+                    max_checkouts_per_worker=1,
+                    checkout_timeout=min(_WAIT_SECONDS, limits.wall_seconds),
+                    request_timeout=limits.wall_seconds,
+                    # Elsewhere it counts the time spent running, which a busy machine stretches.
+                    execution_clock="cpu" if sys.platform == "linux" else "wall",
+                )
+            )
+        return self._monty.checkout(
+            limits={
+                "max_feed_duration_secs": limits.cpu_seconds,
+                "max_memory": limits.memory_bytes,
+                "max_suspensions": _MAX_SUSPENSIONS,
+            },
+            os_policy={"sleep": "zero"},
+            assert_message_annotations=False,
+        )
+
+    async def aclose(self) -> None:
+        await self._stack.aclose()

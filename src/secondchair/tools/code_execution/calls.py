@@ -1,0 +1,104 @@
+"""The web calls that one run makes."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+import msgspec
+
+from secondchair.engine.turn import Turn
+from secondchair.policy.uses import CODE_CALLER
+from secondchair.tools.callable import CallableTool, Performed
+from secondchair.wire.blocks import CALL_MARK, WEB_FETCH, WEB_SEARCH, Block, error_code, new_id
+from secondchair.wire.codec import Json, encode
+from secondchair.wire.errors import describe_crash
+
+log = logging.getLogger(__name__)
+
+FIELDS = {WEB_SEARCH: "query", WEB_FETCH: "url"}
+"""Each function that code may have, and its one argument."""
+
+_MAX_ARGUMENT_CHARS = 10_000
+_OLD_CALLER = "code_execution_20250825"
+
+
+class Calls:
+    def __init__(self, turn: Turn, run_id: str) -> None:
+        self._turn = turn
+        self._run_id = run_id
+        self._made: list[tuple[CallableTool, Block, asyncio.Task[Performed]]] = []
+        self._over = False
+        self.chars_read = 0
+        self.blocks: list[Block] = []
+        """Once closed: each call that the client is shown, and its result."""
+        self.hidden_urls: dict[str, list[str]] = {}
+        """Once closed: by tool, those that only the other calls' results would have shown."""
+
+    @property
+    def searched(self) -> bool:
+        return any(tool.name == WEB_SEARCH for tool, _, _ in self._made)
+
+    def functions(self) -> dict[str, Callable[..., Awaitable[str]]]:
+        return {
+            name: partial(self._call, tool)
+            for name, tool in self._turn.tools.items()
+            if isinstance(tool, CallableTool) and _code_callers(tool.definition)
+        }
+
+    async def _call(self, tool: CallableTool, given: object = None, /, **fields: object) -> str:
+        name, field, limit = tool.name, FIELDS[tool.name], self._turn.config.filter.max_calls
+        # Models also write web_search("...") and web_search(query="..."), and mean the same.
+        argument = given.get(field) if isinstance(given, dict) else fields.get(field, given)
+        if not isinstance(argument, str) or len(argument) > _MAX_ARGUMENT_CHARS:
+            raise TypeError(f'{name}() takes one dict, {{"{field}": <a short str>}}')
+        if self._over or len(self._made) >= limit:
+            raise RuntimeError(f"a run may make {limit} web calls, and this one has made them")
+        old = _code_callers(tool.definition) == [_OLD_CALLER]
+        call = {
+            "type": "server_tool_use",
+            "id": new_id(CALL_MARK),
+            "name": name,
+            "input": {field: argument},
+            "caller": {"type": _OLD_CALLER if old else CODE_CALLER, "tool_id": self._run_id},
+        }
+        task = asyncio.create_task(self._perform(tool, call))
+        self._made.append((tool, call, task))
+        value = msgspec.json.format(encode((await task).value), indent=0).decode()
+        self.chars_read += len(value)
+        return value
+
+    async def _perform(self, tool: CallableTool, call: Block) -> Performed:
+        with self._turn.running(tool.name) as run:
+            try:
+                performed = await tool.perform(call, run)
+            except Exception as error:
+                log.error(
+                    "%s crashed in %s: %s", tool.name, self._turn.record.id, describe_crash(error)
+                )
+                performed, run.cause = _unavailable(tool, call), type(error).__name__
+            run.outcome = error_code(performed.result) or "ok"
+            return performed
+
+    async def aclose(self) -> None:
+        """Stop the calls that the program did not wait for. They too get a result."""
+        self._over = True
+        if unfinished := [task for _, _, task in self._made if task.cancel()]:
+            await asyncio.wait(unfinished)
+        for tool, call, task in self._made:
+            performed = _unavailable(tool, call) if task.cancelled() else task.result()
+            if (tool.definition or {}).get("response_inclusion") != "excluded":
+                self.blocks += call, performed.result
+            elif urls := [url for url in performed.urls if url != call["input"].get("url")]:
+                self.hidden_urls.setdefault(tool.name, []).extend(urls)
+
+
+def _code_callers(definition: Json | None) -> list[str]:
+    return (
+        [each for each in definition["allowed_callers"] if each != "direct"] if definition else []
+    )
+
+
+def _unavailable(tool: CallableTool, call: Block) -> Performed:
+    result = tool.error(call, "unavailable")
+    return Performed(result, result["content"])
