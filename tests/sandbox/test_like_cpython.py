@@ -105,7 +105,12 @@ async def test_every_module_that_the_description_names_is_there(sandbox):
         "callable(1)",
         "'a'.translate({})",
         "sorted(['a'], key=str.lower)",
+        "from collections import OrderedDict",
+        "max({'a': 1}, key={'a': 1}.get)",
         "import re\nre.VERBOSE",
+        "import re\nre.subn",
+        "import re\nre.compile('a').search('aa', 1)",
+        "import re\nre.compile(r'\\w{0,300}')",
         "import re\nre.compile('a').sub(lambda m: '', 'a')",
         "import asyncio\nasyncio.Semaphore",
         "import asyncio\nasyncio.wait_for",
@@ -140,6 +145,16 @@ import re
 print(re.sub(r"\\d+", lambda m: str(int(m.group()) * 2), "語1 b22 c3"))
 print(re.sub("A", lambda m: "-", "aaa", count=2, flags=re.I), re.sub("(a)", r"\\1\\1", "aba", 1))
 print(re.sub(re.compile("a"), "b", "aa"), re.sub(re.compile("a"), lambda m: "c", "aa"))
+""",
+    """
+rest, numbers = (n for n in range(3)), iter([1, 2])
+print(next(rest), next(rest), list(rest), next((n for n in []), None), next(numbers), list(numbers))
+try: next(iter([]))
+except StopIteration: print("none left")
+""",
+    r"""
+import re
+print(repr(re.sub(r"\n{3,}", r"\n\n\t", "a\n\n\n\nb")), re.sub("(a)", r"\\n\1\\\n", "a"))
 """,
     """
 import html

@@ -52,10 +52,12 @@ def read_module(sources: Mapping[str, str], *, name: str, args: tuple[Any, ...],
 
 
 @cache
-def guest_sources() -> dict[str, str]:
-    def guest(name: str) -> str:
-        return (files(__package__) / "guest" / f"{name}.py").read_text(encoding="utf-8")
+def guest(name: str) -> str:
+    return (files(__package__) / "guest" / f"{name}.py").read_text(encoding="utf-8")
 
+
+@cache
+def guest_sources() -> dict[str, str]:
     windows = {code: html.unescape(f"&#{code};") for code in range(0x80, 0xA0)}
     return {
         **{f"/_{name}.py": guest(name) for name in _EXTENDED},

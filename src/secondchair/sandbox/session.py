@@ -15,7 +15,7 @@ from pydantic_monty import (
     MontySyntaxError,
 )
 
-from secondchair.sandbox.modules import guest_sources, read_module, with_extended_imports
+from secondchair.sandbox.modules import guest, guest_sources, read_module, with_extended_imports
 from secondchair.sandbox.output import Output
 from secondchair.sandbox.pool import Pool
 
@@ -42,7 +42,7 @@ class Sandbox:
     def __init__(self, pool: Pool, library: Mapping[str, str] | None = None) -> None:
         """`library` maps a global function's name to the source of a module that defines it."""
         self._pool = pool
-        self._library = library or {}
+        self._library = {"next": guest("next"), **(library or {})}
         self._session: AsyncMontySession | None = None
         self._defined: set[str] = set()
         self._stack = AsyncExitStack()

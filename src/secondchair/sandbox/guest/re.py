@@ -9,7 +9,9 @@ U = UNICODE = 0  # type: ignore[misc, assignment]
 
 def sub(pattern: Any, repl: Any, string: str, count: int = 0, flags: int = 0) -> str:  # type: ignore[no-redef]
     if isinstance(repl, str):
-        return _re.sub(pattern, repl, string, count=count, flags=flags)
+        # The interpreter would insert these escapes as they are written.
+        parts = [part.replace(r"\n", "\n").replace(r"\t", "\t") for part in repl.split("\\\\")]
+        return _re.sub(pattern, "\\\\".join(parts), string, count=count, flags=flags)
     pieces, end = [], 0
     for match in list(_re.finditer(pattern, string, flags=flags))[: count or None]:
         pieces += [string[end : match.start()], repl(match)]

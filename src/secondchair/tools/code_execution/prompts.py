@@ -34,10 +34,13 @@ A search:
       print(hits)
   else:
       for hit in hits[:5]:
-          print(hit["url"], hit["title"], passages(hit["content"], "COP below freezing", 600))
+          print(hit["url"], hit["title"], *passages(hit["content"], "COP below freezing", 600))
 A page:
   page = json.loads(await web_fetch({"url": url}))
-  print(page.get("error_code") or passages(page["content"]["source"]["data"], "COP"))
+  if "error_code" in page:
+      print(page)
+  else:
+      print(*passages(page["content"]["source"]["data"], "COP"), sep="\\n")
 Use asyncio.gather to make several calls at once.
 
 Variables survive from run to run, even after an exception, until your reply ends or waits for \
@@ -46,10 +49,11 @@ or other network access.
 
 This is a subset of Python. Modules: json, re, asyncio, math, statistics, collections, itertools, \
 functools, datetime, csv, unicodedata, textwrap, html (escape, unescape), urllib.parse. Missing: \
-yield, del, @property and other method decorators, subclasses of built-in types or exceptions, \
-exit, dir, globals, callable, str.translate, methods as values (for key=str.lower write a \
-lambda), re.VERBOSE, a function in a compiled pattern's .sub, asyncio.Semaphore and wait_for. \
-Generator expressions run eagerly, and $ does not match before a final newline."""
+yield, del, method decorators, subclasses of built-in types or exceptions, OrderedDict, exit, dir, \
+globals, callable, str.translate, built-in methods as values (for key=str.lower or key=d.get write \
+a lambda), asyncio.Semaphore and wait_for. Generator expressions run eagerly. In re: no VERBOSE, \
+subn or pos argument, only re.sub takes a function, $ does not match before a final newline, and \
+a large count on \\w, such as \\w{0,300}, does not compile."""
 
 NOT_ENABLED = "\n\nDo not call {name} from code, unless a later message says that you can."
 
