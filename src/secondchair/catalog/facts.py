@@ -60,6 +60,8 @@ class Platform(_Entry, frozen=True, kw_only=True):
     """Arrangements that need no `covered_by`."""
     excludes: tuple[str, ...] = ()
     """Arrangements that its vendor says it does not offer."""
+    lists_models: bool = False
+    """Whether it serves only the models that have an id for it."""
     signs_thinking: bool = True
     opaque_names: str = ""
     """A regular expression for the names that could stand for any model."""

@@ -15,7 +15,7 @@ _WRAPPING = re.compile(
     (?: arn:[^/]*:(?:foundation-model|inference-profile)/ | (?!arn:).*/ )?
     (?: (?:[a-z-]+\.)? anthropic\. )?
     (?P<id> [^/]+? )
-    (?: [-@](?:\d{8}|latest|default) )?
+    (?: -\d{8} | -latest | @\w+ )?
     (?: -v\d+ (?::\w+)* )?
     (?: \[1m] )?
     """,

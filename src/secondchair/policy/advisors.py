@@ -23,7 +23,9 @@ def choose(
         valid = terms.catalog.advisors_for(executors[0].facts)
         on_sale = sorted((each for each in valid if each.status == "active"), key=price_order)
         for better, excepted in _passing(terms, (each.id for each in on_sale), executors, models):
-            return better, excepted, True
+            listed = terms.policies[better.upstream].platform.lists_models
+            if not listed or better.upstream_id != better.model:
+                return better, excepted, True
     return advisor, found + invalid, False
 
 

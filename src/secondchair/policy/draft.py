@@ -15,10 +15,8 @@ from secondchair.wire.advisor import ADVISOR_BETA
 from secondchair.wire.blocks import (
     ADVISOR,
     CODE_EXECUTION,
-    RESULT_TYPES,
     WEB_FETCH,
     WEB_SEARCH,
-    is_ours,
 )
 from secondchair.wire.codec import Json
 from secondchair.wire.record import Decision
@@ -30,7 +28,14 @@ _IN_CONTAINER = {CODE_EXECUTION, "dynamic_filtering", "programmatic_tool_calling
 
 
 class Draft:
-    def __init__(self, terms: Terms, request: Request, models: Collection[str] | None) -> None:
+    def __init__(
+        self,
+        terms: Terms,
+        request: Request,
+        models: Collection[str] | None = None,
+        metered: Collection[str] = (),
+    ) -> None:
+        self.metered = metered
         self.terms = terms
         self.request = request
         self.models = models
@@ -43,7 +48,7 @@ class Draft:
         self.edits: list[Edit] = []
         self.changes: dict[str, None] = {}
         self.decisions: list[Decision] = []
-        self.ran_here, self.ran_natively = _tools_in_history(request.notable)
+        self.ran_here, self.ran_natively = uses.tools_in_history(request.notable)
         self._native_advisor_names: list[Edit] = []
 
     def finish(self) -> Plan:
@@ -54,10 +59,10 @@ class Draft:
         contract.require_beta(request, declared.get(ADVISOR), in_history)
 
         self._note_alias("model", request.model)
+        self.findings += policy.judge_body(request)
         self._admit_fallbacks()
         if ADVISOR in declared:
             self._admit_advisor(declared[ADVISOR])
-        self.findings += policy.judge_body(request)
         others = [each for each in tools if family(each[1].get("type") or "") not in declared]
         self.findings += policy.judge_tools(others)
         if self._standing():
@@ -91,9 +96,9 @@ class Draft:
             self.changes[f"{role}: alias resolved"] = None
 
     def _admit_fallbacks(self) -> None:
+        if any(each.edit == Edit(("fallbacks",)) and not each.allowed for each in self.findings):
+            return
         for path, name in uses.fallback_models(self.request.body):
-            if self.policy.removes("server_side_fallback"):
-                return
             if not name:
                 if self.models is not None:
                     self.terms.authorise(path, None, self.models)
@@ -124,7 +129,8 @@ class Draft:
             self._native_advisor_names += _renamed(where, name, target)
         spares = advisors.fallbacks(self.terms, target, max_tokens, self.executors, self.models)
         self.advisors = [target, *spares]
-        tool.needs_gateway |= bool(spares or self.terms.config.advisor.remind_at_turn)
+        metered = self.terms.targets.is_among(target, self.metered)
+        tool.needs_gateway |= bool(spares or metered or self.terms.config.advisor.remind_at_turn)
 
     def _place(self, declared: dict[str, Declared], others: list[Located]) -> None:
         self.route = placement.place(self.terms, self.executor, list(declared.values()))
@@ -150,7 +156,7 @@ class Draft:
     def _fit_to_platform(self, name: str, path: JsonPath, definition: Json) -> None:
         terms, executor = self.terms, self.executor
         filters = uses.callers(terms.catalog, definition) != uses.DIRECT
-        if filters and not placement.can_filter(terms, executor):
+        if filters and not placement.gets_filtering(terms, executor, name):
             reason = "The upstream does not filter for this model."
             pin = Edit((*path, "allowed_callers"), uses.DIRECT)
             self._change("dynamic_filtering", "pinned to direct", reason, pin)
@@ -247,18 +253,6 @@ def _declared(tools: list[Located], ran_here: set[str]) -> dict[str, Declared]:
             before = name in ran_here or (name != ADVISOR and CODE_EXECUTION in ran_here)
             declared.setdefault(name, Declared(name, [], before)).definitions.append((path, tool))
     return declared
-
-
-def _tools_in_history(notable: list[Located]) -> tuple[set[str], set[str]]:
-    """The server tools whose blocks a gateway made, and those whose blocks a platform made."""
-    ours: set[str] = set()
-    theirs: set[str] = set()
-    for _, block in notable:
-        if block["type"] == "server_tool_use":
-            (ours if is_ours(block["id"]) else theirs).add(block["name"])
-        elif name := RESULT_TYPES.get(block["type"]):
-            (ours if is_ours(block["tool_use_id"]) else theirs).add(name)
-    return ours, theirs
 
 
 def _renamed(path: JsonPath, written: str, target: Target) -> list[Edit]:

@@ -1,7 +1,8 @@
 """Routes that the gateway relays to the Claude API without running them."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
+from itertools import chain
 from urllib.parse import unquote
 
 from secondchair.policy import uses
@@ -32,24 +33,29 @@ def check(
     findings = terms.claude_api.judge(body, endpoint)
     if standing := [each for each in findings if not each.allowed]:
         raise refusal(standing, terms.retention)
-    if endpoint == BATCHES and method.upper() == "POST" and body is None:
-        reason = "A batch's requests could not be checked."
-        raise refuse(400, "batches", (), reason, "Send them as a JSON object.")
-    if models is not None and body is not None:
-        for where, name in _models(body, endpoint):
-            # The body is relayed as it is, so an alias in it would stand for nothing.
-            facts = terms.catalog.find(name)
-            target = Target(facts.id if facts else name, "", name, facts) if name else None
-            terms.authorise(where, target, models)
+    if endpoint == BATCHES and method.upper() == "POST":
+        named = _read_batch(body)
+    else:
+        named = list(chain(*uses.agent_models(body or {})))
+    for where, name in named if models is not None else ():
+        # The body is relayed as it is, so an alias in it would stand for nothing.
+        facts = terms.catalog.find(name)
+        target = Target(facts.id if facts else name, "", name, facts) if name else None
+        terms.authorise(where, target, models or ())
     return decisions(findings, "allowed")
 
 
-def _models(body: Json, endpoint: str) -> Iterator[Named]:
-    if endpoint != BATCHES:
-        for named in uses.agent_models(body):
-            yield from named
-        return
+def _read_batch(body: Json | None) -> list[Named]:
+    """The models that a batch names. It is refused if it could not go upstream as it is."""
+    if body is None:
+        reason = "A batch's requests could not be checked."
+        raise refuse(400, "batches", (), reason, "Send them as a JSON object.")
+    named: list[Named] = []
     for item, params in batch_items(body):
-        tools = uses.special_tools(partial_request(params).definitions())
-        for named in request_models(params, tools):
-            yield from (((*item, *path), name) for path, name in named)
+        request = partial_request(params)
+        if uses.tools_in_history(request.notable)[0]:
+            reason = "This history has blocks that only the gateway can read."
+            raise refuse(400, "batches", item, reason, f"Send it to {MESSAGES}.")
+        tools = uses.special_tools(request.definitions())
+        named += [((*item, *path), name) for path, name in chain(*request_models(params, tools))]
+    return named

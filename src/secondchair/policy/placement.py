@@ -52,10 +52,12 @@ def can_run_here(terms: Terms, tool: Declared) -> bool:
     return getattr(terms.config.tools, tool.name) != "native" and not _why_not_here(terms, tool)
 
 
-def can_filter(terms: Terms, executor: Target) -> bool:
-    """Whether the executor's platform would run dynamic filtering for it."""
-    offered = "dynamic_filtering" in terms.policies[executor.upstream].platform.offers
-    return offered and (executor.facts is None or executor.facts.filters)
+def gets_filtering(terms: Terms, executor: Target, tool: str) -> bool:
+    """Whether the platform is asked to filter. With `native`, it has the last word on the model."""
+    if "dynamic_filtering" not in terms.policies[executor.upstream].platform.offers:
+        return False
+    able = executor.facts is None or executor.facts.filters
+    return able or getattr(terms.config.tools, tool) == "native"
 
 
 def basic_version(terms: Terms, executor: Target, tool: str, kind: str) -> str | None:
@@ -69,14 +71,13 @@ def _native_as_asked(terms: Terms, executor: Target, tool: Declared) -> bool:
     policy = terms.policies[executor.upstream]
     if tool.elsewhere or tool.name not in policy.platform.offers:
         return False
-    return all(each.allowed for each in policy.judge_tools(tool.definitions)) and not any(
-        basic_version(terms, executor, tool.name, definition["type"])
-        or (
-            uses.callers(terms.catalog, definition) != uses.DIRECT
-            and not can_filter(terms, executor)
-        )
-        for _, definition in tool.definitions
-    )
+    for _, definition in tool.definitions:
+        filters = uses.callers(terms.catalog, definition) != uses.DIRECT
+        if filters and not gets_filtering(terms, executor, tool.name):
+            return False
+        if basic_version(terms, executor, tool.name, definition["type"]):
+            return False
+    return all(each.allowed for each in policy.judge_tools(tool.definitions))
 
 
 def _why_not_here(terms: Terms, tool: Declared) -> tuple[str, str] | None:

@@ -10,6 +10,7 @@ from secondchair.policy.draft import Draft
 from secondchair.policy.finding import JsonPath
 from secondchair.policy.plan import Plan, Target
 from secondchair.policy.refusal import decisions, refusal
+from secondchair.policy.routine import routine_plan
 from secondchair.policy.rules import ARRANGEMENTS
 from secondchair.policy.targets import Targets
 from secondchair.policy.terms import Terms
@@ -47,8 +48,13 @@ class Planner:
         *,
         retention: Arrangement | None = None,
         models: Collection[str] | None = None,
+        metered: Collection[str] = (),
     ) -> Plan:
-        return Draft(self._terms[retention], request, models).finish()
+        """`metered` are the models with a rate limit, which only a local advisor can obey."""
+        terms = self._terms[retention]
+        return (
+            routine_plan(terms, request, models) or Draft(terms, request, models, metered).finish()
+        )
 
     def target(self, name: str) -> Target:
         """Where a model is served. Whether a request may use it is for `plan` to say."""

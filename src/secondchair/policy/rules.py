@@ -23,6 +23,7 @@ from secondchair.wire.request import COUNT_TOKENS, MESSAGES, Located, Request, n
 ARRANGEMENTS = ("standard", "efs", "zdr", "hipaa")
 BATCHES = "/v1/messages/batches"
 AGENTS = "/v1/agents"
+_READ_BY_CODE = ("container", "context_management", "fallbacks", "thread")
 
 
 class _Partial(Struct, gc=False):
@@ -68,14 +69,11 @@ class Policy:
         }
         # Fields that need no look, whatever they hold. Most requests have no others.
         marked = {name for name, each in catalog.fields.items() if each.id not in self._eligible}
-        closer = {"context_management", *(name.partition(".")[0] for name in marked)}
-        self._routine = {name for name in catalog.fields if name not in closer}
+        closer = {*_READ_BY_CODE, *(name.partition(".")[0] for name in marked)}
+        self.routine_fields = {name for name in catalog.fields if name not in closer}
 
     def permits(self, feature: str) -> bool:
         return feature in self._eligible or feature in self._allow
-
-    def removes(self, feature: str) -> bool:
-        return feature in self._remove and not self.permits(feature)
 
     def check(self, body: Json | None, endpoint: str = MESSAGES) -> list[Finding]:
         """Any request, whole or in part. A value of the wrong type raises ApiError."""
@@ -136,9 +134,9 @@ class Policy:
         if self.retention == "standard":
             return []
         found: list[Finding] = []
-        if not self._routine.issuperset(request.body):
+        if not self.routine_fields.issuperset(request.body):
             for name, value in request.body.items():
-                if name not in self._routine:
+                if name not in self.routine_fields:
                     found += self.judge_uses(uses.in_field(self.catalog, name, value))
         if request.notable:
             found += self.judge_uses(uses.in_blocks(self.catalog, request.notable))
@@ -176,7 +174,7 @@ class Policy:
         if model and model.needs_retention:
             code, exception, source = "model_retention", model.id, model.source
             reason = f"{model.id} needs 30-day retention, and retention is {self.retention}."
-            fix = f"Use a model that does not, such as {self._nearest_without_retention(model)},"
+            fix = f"Use a model that does not, such as {self._best_without_retention(model)},"
         elif not name:
             code, exception, source = "unmapped_model", "default_fallbacks", "retention"
             reason = "The server would choose the model, which may need 30-day retention."
@@ -227,7 +225,7 @@ class Policy:
         allowed = use.name in self._allow
         return Finding(f"unknown_{use.unknown}", use.path, reason, source, fix, allowed=allowed)
 
-    def _nearest_without_retention(self, model: Model) -> str:
+    def _best_without_retention(self, model: Model) -> str:
         models = self.catalog.models.values()
         usable = [each for each in models if each.status == "active" and not each.needs_retention]
         # Among equals the later entry is the newer model.

@@ -1,11 +1,12 @@
 """One arrangement applied to this gateway's destinations."""
 
 from collections.abc import Collection
+from functools import lru_cache
 
 from secondchair.catalog import Catalog
 from secondchair.config import Config
 from secondchair.policy.finding import Finding, JsonPath
-from secondchair.policy.plan import Target
+from secondchair.policy.plan import Refusal, Target
 from secondchair.policy.refusal import refuse
 from secondchair.policy.rules import Policy
 from secondchair.policy.targets import Targets
@@ -24,6 +25,7 @@ class Terms:
         # Each maps a destination that may not be used to the reason and the fix.
         self.barred = {name: why for name in config.upstreams if (why := self._bars(name))}
         self.not_local = dict(self._tools_that_cannot_run_here())
+        self.routine_target = lru_cache(maxsize=1024)(self._routine_target)
 
     def admit(
         self, path: JsonPath, name: str, models: Collection[str] | None
@@ -47,6 +49,14 @@ class Terms:
             reason = "This key may not use the model."
             fix = f"It may use: {', '.join(models) or 'none'}."
             raise refuse(403, "model_not_permitted", path, reason, fix)
+
+    def _routine_target(self, name: str) -> Target | None:
+        """A model about which there is nothing to say."""
+        try:
+            target, findings = self.admit((), name, None)
+        except Refusal:
+            return None
+        return None if findings or name in self.config.aliases else target
 
     def _policy(self, platform: str) -> Policy:
         return Policy(

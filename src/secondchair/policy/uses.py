@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from secondchair.catalog import Catalog, Feature, family
 from secondchair.policy.finding import JsonPath
-from secondchair.wire.blocks import ADVISOR, is_ours
+from secondchair.wire.blocks import ADVISOR, RESULT_TYPES, is_ours
 from secondchair.wire.codec import Json, convert
 from secondchair.wire.request import Located
 from secondchair.wire.shapes import Name, Typed
@@ -113,6 +113,18 @@ def _in_block(
                     yield from _in_block(catalog, (*path, key, index), each, listed)
 
 
+def tools_in_history(notable: list[Located]) -> tuple[set[str], set[str]]:
+    """The server tools whose blocks a gateway made, and those whose blocks a platform made."""
+    ours: set[str] = set()
+    theirs: set[str] = set()
+    for _, block in notable:
+        if block["type"] == "server_tool_use":
+            (ours if is_ours(block["id"]) else theirs).add(block["name"])
+        elif name := RESULT_TYPES.get(block["type"]):
+            (ours if is_ours(block["tool_use_id"]) else theirs).add(name)
+    return ours, theirs
+
+
 def in_endpoint(catalog: Catalog, endpoint: str) -> Use:
     """The most specific row. /v1/messages alone does not speak for what lies below it."""
     segments = endpoint.split("/")
@@ -163,13 +175,16 @@ class _Agent(Struct):
 
 def agent_models(definition: Json) -> tuple[list[Named], list[Named]]:
     """An agent's executor and its advisors, in either form of `multiagent`."""
-    agent = convert(definition, _Agent)
+    at: JsonPath = ()
+    if isinstance(definition.get("agent"), dict):  # A session that overrides its agent's.
+        at, definition = ("agent",), definition["agent"]
+    agent = convert(definition, _Agent, at)
     team = agent.multiagent or _Multiagent()
-    advisors = _named(("multiagent", "advisor", "model"), (team.advisor or _Member()).model)
+    advisors = _named((*at, "multiagent", "advisor", "model"), (team.advisor or _Member()).model)
     for index, member in enumerate(team.agents or ()):
         if isinstance(member, _Member) and member.type == ADVISOR:
-            advisors += _named(("multiagent", "agents", index, "model"), member.model)
-    return _named(("model",), agent.model), advisors
+            advisors += _named((*at, "multiagent", "agents", index, "model"), member.model)
+    return _named((*at, "model"), agent.model), advisors
 
 
 def _named(path: JsonPath, model: str | _AgentModel | None) -> list[Named]:
