@@ -31,7 +31,7 @@ class Tap:
 
     def message(self, data: bytes) -> None:
         try:
-            message = decode(data)
+            message: Json = decode(data)
             restate(self._call.usage, message["usage"])
             for part in (message, *message["content"]):
                 self._watch(part)
@@ -90,7 +90,7 @@ async def _relay_events(visit: Visit, reply: Reply, tap: Tap) -> web.StreamRespo
     outlet = visit.open(lambda: _passed(reply.headers))
     held = bytearray()
     try:
-        while not tap.finished and (chunk := await reply.read()):
+        while chunk := await reply.read():
             if held or not chunk.endswith(b"\n\n"):
                 searched = max(len(held) - 2, 0)
                 held += chunk
@@ -103,7 +103,11 @@ async def _relay_events(visit: Visit, reply: Reply, tap: Tap) -> web.StreamRespo
             await outlet.write(chunk)
         if not tap.finished:
             raise bad_upstream("ended its stream early")
-        reply.finish()
+        if held:
+            await outlet.write(bytes(held))
+    except ApiError:
+        if not tap.finished:
+            raise
     finally:
         reply.close()
     response = visit.end_stream()

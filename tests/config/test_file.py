@@ -1,0 +1,75 @@
+import re
+
+import pytest
+
+from secondchair.config import Config, load
+from secondchair.wire.errors import SetupError
+
+CLEAN = 'retention = "hipaa"\nstate_dir = "状態"\n\n[server]\nport = 9\n'
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(data):
+        file = tmp_path / "secondchair.toml"
+        file.write_bytes(data if isinstance(data, bytes) else data.encode())
+        return load(file)
+
+    return read
+
+
+def test_no_file_fronts_the_claude_api_under_zdr(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    config = load()
+    assert config == Config()
+    assert (config.retention, config.server.host) == ("zdr", "127.0.0.1")
+    assert config.upstreams["claude"].is_claude_api
+    assert not config.holds_credentials
+
+
+def test_paths_are_relative_to_the_file(read, tmp_path):
+    assert read(CLEAN).state_dir == tmp_path / "状態"
+
+
+def test_a_file_saved_on_windows_reads_the_same(read):
+    assert read(CLEAN.replace("\n", "\r\n").encode("utf-8-sig")) == read(CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("url", "is_claude_api"),
+    [
+        ("https://api.anthropic.com/", True),
+        ("http://api.anthropic.com", False),
+        ("https://api.anthropic.com.example", False),
+        ("https://api.anthropic.com@example.com", False),
+    ],
+)
+def test_only_anthropics_host_is_trusted_with_client_keys(read, url, is_claude_api):
+    config = read(f'[upstreams.a]\nkind = "anthropic"\nbase_url = "{url}"')
+    assert config.upstreams["a"].is_claude_api is is_claude_api
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('retenton = "zdr"', "retenton: No such key. Did you mean retention?"),
+        ('retention = "HIPAA"', "Did you mean hipaa?"),
+        ("[server]\nprot = 1", "server.prot: No such key. Did you mean port?"),
+        ('[server]\nport = "80"', "server.port: Expected `int`, got `str`"),
+        ("[upstreams.a]", "upstreams.a.kind: Field required. Use one of: anthropic"),
+        ('[upstreams.a]\nkind = "opnai"', "upstreams.a.kind: Invalid value 'opnai'. Did you mean"),
+        ('[upstreams.a]\nkind = "openai"\napi_key = "x"', "Did you mean api_key_env?"),
+        ('[upstreams.a]\nkind = "openai"\nbase_url = "localhost:1"', "beginning with http://"),
+        ("retention = zdr", "line 1, column 13"),
+        ("retention = “zdr”", "straight quotes"),
+        (CLEAN.encode("utf-16"), "Save it as UTF-8"),
+    ],
+)
+def test_a_bad_file_gives_the_key_the_cause_and_the_fix(read, text, message):
+    with pytest.raises(SetupError, match=re.escape(message)):
+        read(text)
+
+
+def test_a_named_file_must_exist(tmp_path):
+    with pytest.raises(SetupError, match="No such file"):
+        load(tmp_path / "missing.toml")

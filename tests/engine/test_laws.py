@@ -1,0 +1,176 @@
+"""The laws of the design, over generated conversations.
+
+Each conversation alternates between two gateways that share nothing but their sealing keys, with a
+different one active on each, as in the middle of a rotation. The strict fake checks every pairing
+and every thinking signature along the way.
+"""
+
+import itertools
+import json
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from secondchair.engine.keyring import KEYS_VARIABLE
+from tests.harness import (
+    ADVISOR,
+    ADVISOR_BETA,
+    EXECUTOR,
+    SEALED_ADVISOR,
+    HttpError,
+    Reply,
+    advisor_tool,
+    call,
+    check_grammar,
+    client_tool,
+    read_sse,
+    result,
+    thinking,
+    user,
+)
+from tests.harness.anthropic_rules import prefix
+from tests.harness.folding import fold
+
+KEYS = ("A" * 43 + "=", "B" * 42 + "A=")
+CITATION = {
+    "type": "char_location",
+    "cited_text": "Hello",
+    "document_index": 0,
+    "document_title": None,
+    "start_char_index": 0,
+    "end_char_index": 5,
+}
+
+words = st.text('aé語😀 \n"\\<', min_size=1, max_size=6).map(lambda text: f"w{text}w")
+said = st.one_of(
+    words, words.map(lambda text: {"type": "text", "text": text, "citations": [CITATION]})
+)
+calls = st.sampled_from(
+    [call("advisor"), call("advisor", {"why": 1.0}), call("lookup", {"key": "k"})]
+)
+rounds = st.builds(
+    lambda thinks, texts, made: [*[thinking()] * thinks, *texts, *made] or ["Nothing."],
+    st.booleans(),
+    st.lists(said, max_size=2),
+    st.lists(calls, max_size=3),
+).filter(lambda blocks: blocks != [thinking()])
+advice = st.one_of(words, st.sampled_from([HttpError(500), HttpError(404), Reply(thinking())]))
+requests = st.fixed_dictionaries(
+    {"advisor": st.sampled_from([ADVISOR, SEALED_ADVISOR]), "abandons": st.booleans()}
+)
+clients = st.fixed_dictionaries(
+    {habit: st.booleans() for habit in ("reorders", "adds_nulls", "drops_citations", "merges")}
+)
+
+
+def as_sent_back(block, client):
+    if client["drops_citations"]:
+        block = {key: value for key, value in block.items() if key != "citations"}
+    if client["adds_nulls"]:
+        optional = {"text": "citations", "server_tool_use": "caller", "tool_use": "caller"}
+        block = {**dict.fromkeys(filter(None, [optional.get(block["type"])])), **block}
+    return json.loads(json.dumps(block, sort_keys=client["reorders"]))
+
+
+@pytest.fixture
+def replicas(gateways, upstream):
+    config = {
+        "upstreams": {"fake": upstream.settings()},
+        "tools": {"advisor": "local", "max_rounds": 2},
+    }
+    return [gateways(config, env={KEYS_VARIABLE: ",".join(keys)}) for keys in (KEYS, KEYS[::-1])]
+
+
+def converse(replicas, model, script, advices, steps, client, max_uses, *, stream):
+    """Returns the replies. The fake model's `requests` holds what went upstream."""
+    model.reset()
+    model.queue(EXECUTOR, *(Reply(*blocks, usage={"input_tokens": 9}) for blocks in script))
+    model.respond(EXECUTOR, lambda seen: Reply("The end.", usage={"input_tokens": 9}))
+    answers = itertools.cycle(advices)
+    model.respond("*", lambda seen: _metered(next(answers)))
+    history, replies = [user("Hello.")], []
+    for gateway, step in zip(itertools.cycle(replicas), steps):
+        tools = [client_tool(), advisor_tool(step["advisor"], max_uses=max_uses)]
+        body = {"model": EXECUTOR, "max_tokens": 99, "system": "Help.", "tools": tools}
+        response = gateway.http.post(
+            "/v1/messages",
+            json={**body, "messages": history, "stream": stream},
+            headers={"anthropic-beta": ADVISOR_BETA},
+        )
+        assert response.status_code == 200, response.text
+        if stream:
+            check_grammar(events := read_sse(response.text))
+        replies.append(message := fold(events) if stream else response.json())
+
+        content = [as_sent_back(block, client) for block in message["content"]]
+        if client["merges"] and history[-1]["role"] == "assistant":
+            content = history.pop()["content"] + content
+        history.append({"role": "assistant", "content": content})
+        results = [result(each) for each in message["content"] if each["type"] == "tool_use"]
+        moves_on = step["abandons"] or message["stop_reason"] == "end_turn"
+        if following := [*results, *["Next."] * moves_on]:
+            history.append(user(*following))
+    return replies
+
+
+def _metered(reply):
+    if isinstance(reply, HttpError):
+        return reply
+    return Reply(*getattr(reply, "blocks", [reply]), usage={"input_tokens": 7})
+
+
+def without_chance(replies):
+    """Ids and ciphertext differ from run to run."""
+    random = ("id", "tool_use_id", "encrypted_content", "signature")
+    hook = lambda pairs: {key: "*" if key in random else value for key, value in pairs}  # noqa: E731
+    return json.loads(json.dumps(replies), object_pairs_hook=hook)
+
+
+def flat(seen):
+    if seen.upstream.kind == "anthropic":
+        return prefix(seen.body)
+    parts = [
+        [{**message, "content": None}, part]
+        for message in seen.body["messages"]
+        for part in (
+            message["content"] if isinstance(message["content"], list) else [message["content"]]
+        )
+    ]
+    return [seen.body.get("tools"), *parts]
+
+
+def assert_each_extends_the_last(prompts):
+    for earlier, later in itertools.pairwise(prompts):
+        assert later[: len(earlier)] == earlier
+
+
+@settings(max_examples=60, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@given(
+    st.lists(rounds, min_size=1, max_size=8),
+    advice,
+    st.lists(requests, min_size=2, max_size=6),
+    clients,
+    st.sampled_from([None, 1, 2]),
+)
+def test_laws_one_to_three(replicas, model, script, answer, steps, client, max_uses):
+    conversation = (model, script, [answer], steps, client, max_uses)
+    plain = converse(replicas, *conversation, stream=False)
+
+    # 2 and 3: whichever replica builds it, each prompt extends the last.
+    assert_each_extends_the_last([flat(seen) for seen in model.sent_to(EXECUTOR)])
+    if model.requests[0].upstream.kind == "anthropic":
+        consultations = [seen for seen in model.requests if seen.model != EXECUTOR]
+        assert_each_extends_the_last([flat(seen) for seen in consultations])
+    assert not model.take_refusals()
+
+    # 1: a plain reply is the stream, folded.
+    streamed = converse(replicas[::-1], *conversation, stream=True)
+    assert without_chance(streamed) == without_chance(plain)
+    assert not model.take_refusals()
+
+    # Each call has at most one result, and results come in the order of their calls.
+    blocks = [block for message in plain for block in message["content"]]
+    asked = [block["id"] for block in blocks if block["type"] == "server_tool_use"]
+    answered = [block["tool_use_id"] for block in blocks if block["type"] == "advisor_tool_result"]
+    assert answered == [call_id for call_id in asked if call_id in answered]
