@@ -126,16 +126,16 @@ class Translator:
         self._pieces.append(piece)
 
     def _flush(self) -> None:
-        kind, pieces = self._kind, self._pieces
+        kind, written = self._kind, "".join(self._pieces)
         # Models put blank lines around calls, and Claude refuses a blank block in a later turn.
-        if not pieces or (not self._open and all(map(str.isspace, pieces))):
+        if not written or (not self._open and written.isspace()):
+            self._pieces = [written]
             return
         if not self._open:
             self._open = True
             self._events.append(BlockStart(self._index, dict(_STARTS[kind])))
-        delta = {"type": f"{kind}_delta", kind: "".join(pieces)}
-        self._events.append(BlockDelta(self._index, delta))
-        pieces.clear()
+        self._events.append(BlockDelta(self._index, {"type": f"{kind}_delta", kind: written}))
+        self._pieces.clear()
 
     def _close(self) -> None:
         self._flush()

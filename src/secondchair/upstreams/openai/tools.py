@@ -9,6 +9,7 @@ from secondchair.wire.errors import Path, invalid
 
 _is_function_name = re.compile(r"[a-zA-Z0-9_-]{1,64}").fullmatch
 _LONGEST_CALL_ID = 40
+_CHOICES = {"auto": "auto", "none": "none", "any": "required", "tool": "required"}
 
 
 def function_name(name: str) -> str:
@@ -85,9 +86,9 @@ class Toolbox:
         OpenAI a tool that may not be called is not offered.
         """
         kind = choice.get("type", "auto")
-        chosen: str | Json = {"any": "required", "tool": "required"}.get(kind, kind)
-        if kind not in ("auto", "none", "any", "tool"):
-            raise invalid(["tool_choice", "type"], "use one of auto, any, tool and none.")
+        if kind not in _CHOICES:
+            raise invalid(["tool_choice", "type"], f"use one of {', '.join(_CHOICES)}.")
+        chosen: str | Json = _CHOICES[kind]
         if kind == "tool":
             self.load(name := choice.get("name") or "")
             if is_openai:

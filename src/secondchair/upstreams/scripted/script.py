@@ -105,9 +105,9 @@ def _inputs(now: Situation) -> dict[str, Json]:
     if url := _URL.search(now.prompt) or _URL.search(now.result):
         web[WEB_FETCH] = {"url": url[0]}
     inputs: dict[str, Json] = {ADVISOR: {}, **web}
-    # The code tool's description lists the functions that a program may call.
+    # The code tool's description names the functions that a program may not call.
     described = now.offered.get(CODE_EXECUTION, "")
-    if usable := [name for name in web if f"{name}(" in described]:
+    if usable := [name for name in web if f"Do not call {name}" not in described]:
         lines = (f"print((await {name}({web[name]!r}))[:{_QUOTED}])" for name in usable)
         inputs[CODE_EXECUTION] = {"code": "\n".join(lines)}
     return inputs
