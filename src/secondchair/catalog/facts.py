@@ -63,6 +63,7 @@ class Platform(_Entry, frozen=True, kw_only=True):
     lists_models: bool = False
     """Whether it serves only the models that have an id for it."""
     signs_thinking: bool = True
+    takes_documents: bool = True
     opaque_names: str = ""
     """A regular expression for the names that could stand for any model."""
 

@@ -35,10 +35,10 @@ class Draft:
         models: Collection[str] | None = None,
         metered: Collection[str] = (),
     ) -> None:
-        self.metered = metered
         self.terms = terms
         self.request = request
         self.models = models
+        self.metered = metered
         self.executor, self.findings = terms.admit(("model",), request.model, models)
         self.policy = terms.policies[self.executor.upstream]
         self.executors = [self.executor]
@@ -208,17 +208,18 @@ class Draft:
             request = Request.of(body, endpoint=request.endpoint, betas=request.betas)
         excepted = [each for each in self.findings if each.allowed]
         return Plan(
-            request,
-            self.policy.retention,
-            self.executor,
-            tuple(self.advisors),
-            self.route,
-            self.local,
-            opens,
-            self.policy.platform.signs_thinking,
-            self._allows_container(excepted),
-            tuple(self.changes),
-            (*self.decisions, *decisions(excepted, "allowed")),
+            request=request,
+            retention=self.policy.retention,
+            executor=self.executor,
+            advisors=tuple(self.advisors),
+            route=self.route,
+            local=self.local,
+            opens=opens,
+            signs_thinking=self.policy.platform.signs_thinking,
+            takes_documents=self.policy.platform.takes_documents,
+            container_allowed=self._allows_container(excepted),
+            changes=tuple(self.changes),
+            decisions=(*self.decisions, *decisions(excepted, "allowed")),
         )
 
     def _apply_findings(self) -> set[str]:

@@ -39,6 +39,8 @@ class Plan(Struct, frozen=True, gc=False):
     """Tools whose Anthropic-made blocks may go to the executor's upstream as they are."""
     signs_thinking: bool
     """Whether the executor's upstream refuses thinking that has no signature."""
+    takes_documents: bool
+    """Whether it reads a PDF in a `document` block."""
     container_allowed: bool
     """If not, code execution in a native reply is a breach."""
     changes: tuple[str, ...]

@@ -30,6 +30,7 @@ def routine_plan(terms: Terms, request: Request, models: Collection[str] | None)
         local={},
         opens=terms.opens[executor.upstream],
         signs_thinking=policy.platform.signs_thinking,
+        takes_documents=policy.platform.takes_documents,
         container_allowed=terms.retention == "standard",
         changes=(),
         decisions=(),
