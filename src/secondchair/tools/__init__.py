@@ -7,8 +7,11 @@ from secondchair.engine.keyring import Keyring
 from secondchair.engine.tool import ServerTool
 from secondchair.policy.planner import Planner
 from secondchair.tools.advisor import Advisor
+from secondchair.tools.code_execution import CodeExecution
+from secondchair.tools.web.fetch import WebFetch
+from secondchair.tools.web.search import WebSearch
 
-TOOLS: tuple[type[ServerTool], ...] = (Advisor,)
+TOOLS: tuple[type[ServerTool], ...] = (Advisor, WebSearch, WebFetch, CodeExecution)
 
 
 def build_engine(config: Config) -> Engine:

@@ -1,0 +1,137 @@
+"""Which URLs the model may fetch: those that someone else has put before it.
+
+A page can tell the model to send what it knows to some address. The request is harmless as long as
+the model cannot compose the address, so what is fetched is the URL as it was seen, never the
+model's spelling of it.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from urllib.parse import unquote, unquote_plus
+
+from yarl import URL
+
+from secondchair.tools.web.definitions import UrlSources
+from secondchair.web.domains import parse_url
+from secondchair.wire.blocks import RESULT_TYPES, WEB_FETCH, WEB_SEARCH, Block, blocks_of
+from secondchair.wire.codec import Json
+
+_REST = re.compile(r"[^\s<>\"`\\]{0,2048}")
+# Where prose or markup may have closed around a URL.
+_CLOSER = re.compile(r"[)\]}|,']|(?<=[!-~])[^!-~]|[、。」』）]")
+_TRAILING = ".,;:!?*_'"
+_INSIDE_A_NAME = re.compile(r"[a-z0-9@._/-]")
+_LINK = re.compile(r"https?://[^\s<>\"`\\]{1,2048}")
+
+_SECRET_NAME = re.compile(
+    r"(?:api|access|secret|private)[-_]?key|(?:^|[-_]|access|auth)token|secret|passw(?:or)?d|^pwd",
+    re.IGNORECASE,
+)
+_PAGING = re.compile("page|next|continu|cursor", re.IGNORECASE)
+_SECRET_VALUE = re.compile(
+    r"\b(?:sk-(?:ant|proj)-[\w-]{20,}|sk[-_](?:live_)?[A-Za-z0-9]{24,}|gh[pousr]_\w{30,}"
+    r"|github_pat_\w{30,}|AKIA[A-Z0-9]{16}|AIza[\w-]{35}|xox[abprs]-[\w-]{10,}"
+    r"|eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]+)"
+)
+
+
+def secrets_in(url: URL) -> list[str]:
+    """Whatever looks like a key or a password."""
+    named = [
+        value
+        for name, value in url.query.items()
+        if value and _SECRET_NAME.search(name) and not _PAGING.search(name)
+    ]
+    return named + _SECRET_VALUE.findall(unquote(url.raw_path_qs))
+
+
+def is_given(secret: str, texts: Iterable[str]) -> bool:
+    return any(secret in text or secret in unquote_plus(text) for text in texts)
+
+
+def links_in(text: str) -> list[str]:
+    """With whatever punctuation follows them, which `as_seen` knows how to leave out."""
+    return list(dict.fromkeys(_LINK.findall(text)))
+
+
+def as_seen(wanted: URL, texts: Iterable[str]) -> URL | None:
+    """The URL as one of the texts has it. It may lack its scheme there, or be HTTP for HTTPS."""
+    port = "" if wanted.is_default_port() else f":{wanted.port}"
+    hosts = {wanted.host_subcomponent or "", wanted.host or ""}
+    tail = _plain(wanted.raw_path_qs)
+    for text in texts:
+        text = text.replace("\\/", "/").replace("&amp;", "&")
+        lower = text.replace("İ", "I").lower()  # the one letter whose small form is longer
+        for host in hosts:
+            for scheme, rest in _mentions(text, lower, host + port):
+                if scheme == "https" != wanted.scheme or not _plain(rest).startswith(tail):
+                    continue
+                for ending in _endings(rest):
+                    if _plain(ending) == tail:
+                        return parse_url(f"{wanted.origin()}{ending}")
+    return None
+
+
+def _plain(tail: str) -> str:
+    path, mark, query = tail.partition("#")[0].partition("?")
+    return unquote(path.rstrip("/") + mark + query)
+
+
+def _mentions(text: str, lower: str, authority: str) -> Iterator[tuple[str, str]]:
+    """The scheme before each mention of a host, if any, and the text that runs on from it."""
+    at = -1
+    while (at := lower.find(authority, at + 1)) >= 0:
+        before = lower[max(0, at - 8) : at]
+        scheme = next((each for each in ("https", "http") if before.endswith(f"{each}://")), "")
+        if scheme or not _INSIDE_A_NAME.match(before[-1:]):
+            rest = _REST.match(text, at + len(authority))
+            yield scheme, rest[0] if rest else ""
+
+
+def _endings(rest: str) -> Iterator[str]:
+    """Each way to read the text after a host as the remainder of a URL."""
+    stops = [match.start() for match in islice(_CLOSER.finditer(f"/{rest}"), 8)]
+    for ending in (*(rest[: stop - 1] for stop in stops), rest):
+        for each in (ending.rstrip(_TRAILING), ending):
+            if each[:1] in ("", "/", "?", "#"):
+                yield each
+
+
+def user_texts(messages: list[Json]) -> Iterator[str]:
+    for message in messages:
+        if message["role"] == "user":
+            for block in blocks_of(message["content"]):
+                if block["type"] != "tool_result":
+                    yield from _texts(block)
+
+
+def texts_before(messages: list[Json], sources: UrlSources) -> Iterator[str]:
+    """What the request itself holds of the permitted sources. Sealed results are not in it."""
+    if sources.user_input is None or sources.user_input.type == "all":
+        yield from user_texts(messages)
+    client, server = sources.client_tool_results, sources.server_tool_results
+    names: dict[str, str] = {}
+    for message in messages:
+        for block in blocks_of(message["content"]):
+            kind = block["type"]
+            if kind == "tool_use":
+                names[block["id"]] = block["name"]
+            elif kind == "tool_result":
+                if client is None or client.passes(names.get(block["tool_use_id"], "")):
+                    yield from _texts(block)
+            elif (name := RESULT_TYPES.get(kind)) in (WEB_SEARCH, WEB_FETCH):  # noqa: SIM102
+                if server is None or server.passes(name):
+                    yield from _texts(block)
+
+
+def _texts(block: Block) -> Iterator[str]:
+    for key in ("text", "url", "title", "context", "source", "content"):
+        value = block.get(key)
+        for each in value if isinstance(value, list) else [value]:
+            if isinstance(each, str):
+                yield each
+            elif isinstance(each, dict):
+                yield from _texts(each)
+    if block.get("type") == "text" and isinstance(data := block.get("data"), str):
+        yield data

@@ -1,0 +1,99 @@
+"""URLs, and the domain lists that admit them.
+
+Entries and URLs are compared in one normal form: the host in lower-case IDNA without a final dot,
+and the path decoded, case-folded and with its dot segments resolved. So another spelling of a
+blocked address is still blocked, and a look-alike of an allowed one is not allowed.
+"""
+
+import posixpath
+import re
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from yarl import URL
+
+Admits = Callable[[URL], bool]
+
+_HOST = re.compile(r"[a-z0-9_-]+(?:\.[a-z0-9_-]+)*|[0-9a-f:]*:[0-9a-f:.]*")
+_SEPARATORS = re.compile(r"[/\\]+")
+
+
+def parse_url(text: str, base: URL | None = None) -> URL | None:
+    """An HTTP or HTTPS address without its fragment, or None if `text` is anything else."""
+    try:
+        url = URL(text.strip()) if base is None else base.join(URL(text.strip()))
+        if url.scheme in ("http", "https") and url.port and _HOST.fullmatch(host_of(url)):
+            return url.with_fragment(None)
+    except ValueError:
+        pass
+    return None
+
+
+def host_of(url: URL) -> str:
+    return (url.raw_host or "").removesuffix(".")
+
+
+def path_of(url: URL) -> str:
+    path = _SEPARATORS.sub("/", url.path).casefold()
+    return posixpath.normpath(path).rstrip("/") + ("/" if path.endswith("/") else "")
+
+
+class Rule(NamedTuple):
+    """A host with its subdomains, and optionally a path prefix in which `*` is any text."""
+
+    host: str
+    path: str = ""
+
+    @classmethod
+    def parse(cls, entry: str) -> "Rule":
+        """Raises ValueError, with the cause and the fix."""
+        if "://" in entry:
+            raise ValueError("A domain has no scheme. Write it as example.com or example.com/blog")
+        if "*" in entry.partition("/")[0]:
+            raise ValueError("* is valid only in the path. example.com covers its subdomains")
+        url = parse_url(f"http://{entry}")
+        if url is None or url.explicit_port is not None or re.search(r"[\s?#]|^[^/]*@", entry):
+            raise ValueError("Not a domain. Write it as example.com or example.com/blog")
+        path = path_of(url)
+        return cls(host_of(url), "" if path == "/" else path)
+
+    def covers(self, host: str, path: str) -> bool:
+        if host != self.host and not host.endswith(f".{self.host}"):
+            return False
+        first, *rest = self.path.split("*")
+        at = len(first)
+        for part in rest:
+            at = path.find(part, at)
+            if at < 0:
+                return False
+            at += len(part)
+        return path.startswith(first)
+
+
+class Domains(NamedTuple):
+    allowed: tuple[Rule, ...] = ()
+    """If empty, everything that is not blocked."""
+    blocked: tuple[Rule, ...] = ()
+
+    def admits(self, url: URL) -> bool:
+        return self.includes(Rule(host_of(url), path_of(url)))
+
+    def admits_fetch(self, url: URL) -> bool:
+        """As in the Claude API, an allowed entry that has a path opens nothing to a fetch."""
+        whole = [rule for rule in self.allowed if not rule.path]
+        return self.admits(url) and (
+            not self.allowed or any(rule.covers(host_of(url), "") for rule in whole)
+        )
+
+    def includes(self, place: Rule) -> bool:
+        if any(rule.covers(*place) for rule in self.blocked):
+            return False
+        return not self.allowed or any(rule.covers(*place) for rule in self.allowed)
+
+    def narrowed(self, other: "Domains") -> "Domains":
+        """These lists with a request's own, whose allowed entries `includes` has accepted."""
+        return Domains(other.allowed or self.allowed, self.blocked + other.blocked)
+
+
+def hosts(rules: Iterable[Rule]) -> list[str]:
+    return list(dict.fromkeys(rule.host for rule in rules))

@@ -1,0 +1,114 @@
+"""The parser process: bytes from strangers in, text out, all through pipes.
+
+Native parsers can crash or hang, and PDFium is not thread-safe, so none runs in the gateway.
+Each is imported by the first job that needs it.
+"""
+
+import re
+import signal
+import sys
+
+import msgspec
+
+from secondchair.web.jobs import (
+    HTML,
+    LENGTH,
+    PDF,
+    AskRobots,
+    Extract,
+    Failed,
+    Job,
+    Text,
+    media_type,
+)
+
+MAX_MEMORY = 2 * 1024**3
+MAX_TITLE = 300
+
+# The converter gives the title only together with a block of every <meta> tag.
+_FRONT_MATTER = re.compile(r"\A---\n(?:[^\n]+\n)+?---(?:\n|\Z)")
+
+
+def extract(job: Extract) -> Text | Failed:
+    kind = media_type(job.content_type)
+    if kind == PDF or job.data.startswith(b"%PDF-"):
+        return _read_pdf(job.data)
+    from w3lib.encoding import html_to_unicode
+
+    _, text = html_to_unicode(job.content_type, job.data, url=job.url)
+    if "\0" in text[:1024]:
+        return Failed("unsupported_content_type", "the content is not text, HTML or PDF")
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if kind in HTML or (not kind and text.lstrip().startswith("<")):
+        return _read_html(text, job.url)
+    return Text(text)
+
+
+def _read_html(html: str, url: str) -> Text:
+    from html_to_markdown import ConversionOptions, PreprocessingOptions, convert
+
+    options = ConversionOptions(
+        base_url=url,
+        # Some sites wrap the whole page in a form.
+        preprocessing=PreprocessingOptions(remove_forms=False),
+        exclude_selectors=["nav", "footer", "svg"],
+        hidden_content="reachable",
+        inline_data_media="alt_text_only",
+        compact_tables=True,
+    )
+    result = convert(html, options)
+    title = result.metadata.document.title if result.metadata else None
+    return Text(_FRONT_MATTER.sub("", result.content or "").strip(), _tidy(title))
+
+
+def _read_pdf(data: bytes) -> Text | Failed:
+    import pypdfium2  # type: ignore[import-untyped]
+
+    try:
+        pdf = pypdfium2.PdfDocument(data)
+    except pypdfium2.PdfiumError:
+        return Failed("unsupported_content_type", "the PDF is damaged or needs a password")
+    with pdf:
+        pages = []
+        for page in pdf:
+            pages.append(page.get_textpage().get_text_bounded())
+            page.close()
+        # PDFium ends lines with CRLF, and gives U+0002 for a hyphen that splits a word.
+        text = "\n\n".join(pages).replace("\r\n", "\n").replace("\x02", "")
+        return Text(text.strip(), _tidy(pdf.get_metadata_value("Title")), len(pages))
+
+
+def _tidy(title: str | None) -> str:
+    return " ".join((title or "").split())[:MAX_TITLE]
+
+
+def ask_robots(job: AskRobots) -> bool:
+    from protego import Protego
+
+    return Protego.parse(job.rules.decode("utf-8-sig", "replace")).can_fetch(job.url, job.agent)
+
+
+def main(seconds: int) -> None:
+    if sys.platform != "win32":
+        import resource
+
+        # A core dump would put the page on disk.
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        if sys.platform == "linux" and resource.getrlimit(resource.RLIMIT_AS)[1] < 0:
+            resource.setrlimit(resource.RLIMIT_AS, (MAX_MEMORY, MAX_MEMORY))
+    # The gateway kills a parser that overruns. The alarm is for when the gateway has died first.
+    alarm = getattr(signal, "alarm", lambda _: None)
+    while header := sys.stdin.buffer.read(LENGTH.size):
+        job = msgspec.msgpack.decode(sys.stdin.buffer.read(*LENGTH.unpack(header)), type=Job)
+        alarm(seconds)
+        reply = msgspec.msgpack.encode(
+            extract(job) if isinstance(job, Extract) else ask_robots(job)
+        )
+        alarm(0)
+        sys.stdout.buffer.write(LENGTH.pack(len(reply)) + reply)
+        sys.stdout.buffer.flush()
+        del job, reply
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))
