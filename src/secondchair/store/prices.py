@@ -4,6 +4,7 @@ genai-prices takes longer over one sum than the gateway takes over a request, so
 rates, which are kept, and the sums are done here.
 """
 
+import time
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
@@ -62,13 +63,20 @@ class Prices:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._tiers = lru_cache(4096)(self._find_tiers)
+        self.loaded = False
         self.search_provider = config.search.provider if config.search else "search"
+
+    def load(self) -> None:
+        from genai_prices.data_snapshot import get_snapshot
+
+        get_snapshot()
+        self.loaded = True
 
     def rates(
         self, model: str, upstream: str, at: float = 0, prompt: int = 0, fast: bool = False
     ) -> Rates | None:
         """None when there is no price. `at` is a Unix time, by default the present."""
-        quarter = int(at or datetime.now(UTC).timestamp()) // _QUARTER_HOUR
+        quarter = int(at or time.time()) // _QUARTER_HOUR
         for rates in self._tiers(model, upstream, quarter, fast):
             if prompt > rates.above:
                 return rates
@@ -145,3 +153,10 @@ def _rates(prices: dict[str, Any], above: int) -> Rates:
         call=rate("call", 1000) or 0,
         above=above,
     )
+
+
+def dollars(cost: int) -> str:
+    """To the cent, or finer where that would hide a small cost."""
+    amount = abs(cost) / NANO
+    places = 2 if amount >= 1 or not cost else 4 if amount >= 0.0001 else 6
+    return f"{'-' * (cost < 0)}${amount:,.{places}f}"

@@ -9,10 +9,21 @@ import sqlalchemy as sa
 from secondchair.store import tables
 from secondchair.store.database import Database
 from secondchair.store.entry import Entry
+from secondchair.store.prices import dollars
 from secondchair.store.totals import Sums
 
 _sums, _requests = tables.sums.c, tables.requests.c
 _ENTRY = msgspec.json.Decoder(Entry)
+
+
+def cost_in_words(cost: int, unpriced: int) -> str:
+    if unpriced:
+        return f"{dollars(cost)} + unknown" if cost else "unknown"
+    return dollars(cost)
+
+
+def percent(share: float | None) -> str:
+    return "–" if share is None else f"{share:.0%}"
 
 
 class Usage(Sums):
@@ -20,6 +31,10 @@ class Usage(Sums):
 
     advisor_cost: int = 0
     search_cost: int = 0
+
+    @property
+    def prompt_tokens(self) -> int:
+        return self.input_tokens + self.cache_read_tokens + self.cache_write_tokens
 
     @property
     def executor_cost(self) -> int:
@@ -33,6 +48,23 @@ class Usage(Sums):
     def advisor_share(self) -> float | None:
         """Unknown while any part of the cost is."""
         return self.advisor_cost / self.cost if self.cost and not self.unpriced else None
+
+    @property
+    def cost_in_words(self) -> str:
+        return cost_in_words(self.cost, self.unpriced)
+
+    @property
+    def caching_in_words(self) -> str:
+        """Whether advisor caching pays."""
+        verdicts = (
+            (self.caching_saved, "saved", "lost"),
+            (self.caching_would_save, "would save", "would lose"),
+        )
+        return ", ".join(
+            f"{gain if amount > 0 else loss} {dollars(abs(amount))}"
+            for amount, gain, loss in verdicts
+            if amount
+        )
 
     @classmethod
     def total(cls, rows: Iterable["Usage"]) -> "Usage":

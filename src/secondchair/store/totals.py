@@ -67,13 +67,20 @@ class Totals:
         self.sums: defaultdict[tuple[str, ...], Sums] = defaultdict(Sums)
         """By `Group`, as a plain tuple, which is quicker to make."""
         self.events: Counter[Event] = Counter()
+        self._known = known
         for entry in entries:
-            self._add(entry, known)
+            self._add(entry)
 
-    def _add(self, entry: Entry, known: Container[str]) -> None:
+    def real(self, model: str, entry: Entry) -> str:
+        """The name of one of an entry's models, or `OTHER`."""
+        if model in self._known or not model:
+            return model
+        served = any(each.model == model and each.prompt_tokens for each in entry.iterations)
+        return model if served else OTHER
+
+    def _add(self, entry: Entry) -> None:
         day = day_of(entry.at)
-        executor, advisor = _real(entry.model, entry, known), entry.advisor
-        advisor = advisor and _real(advisor, entry, known)
+        executor, advisor = self.real(entry.model, entry), self.real(entry.advisor, entry)
         request = (day, entry.tenant, entry.key, executor, advisor)
         main = self.sums[(*request, "executor", executor, entry.upstream)]
         main.requests += 1
@@ -108,13 +115,6 @@ class Totals:
             self.events[Event(day, "tool", run.tool, run.outcome, run.cause)] += 1
         for found in entry.decisions:
             self.events[Event(day, "policy", found.code, found.action, found.reason)] += 1
-
-
-def _real(model: str, entry: Entry, known: Container[str]) -> str:
-    if model in known or not model:
-        return model
-    served = any(each.model == model and each.prompt_tokens for each in entry.iterations)
-    return model if served else OTHER
 
 
 class Bounded:

@@ -1,0 +1,1 @@
+"""`/console`: a read-only view of the ledger, drawn on the server, with no scripts."""
