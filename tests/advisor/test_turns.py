@@ -27,7 +27,7 @@ from tests.harness import (
 )
 
 ASKS = Reply(call("advisor"))
-PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNkYPhfDwAChwGA60e6kgAAAABJRU5ErkJggg=="
+PIXEL = "R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7"
 
 
 def outcomes(message):
@@ -178,7 +178,7 @@ def test_the_advisor_can_be_switched_and_then_dropped(gateway, model, stream):
 def test_the_advisor_sees_images_and_documents(gateway, model):
     image = {
         "type": "image",
-        "source": {"type": "base64", "media_type": "image/png", "data": PIXEL},
+        "source": {"type": "base64", "media_type": "image/gif", "data": PIXEL},
     }
     source = {"type": "text", "media_type": "text/plain", "data": "The lease ends in May."}
     model.queue(EXECUTOR, ASKS)

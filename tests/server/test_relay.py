@@ -27,10 +27,12 @@ ODDLY_SPACED = (
 )
 STREAMED = ODDLY_SPACED % b',"stream":true'
 EVENTS = [
-    b'event: message_start\ndata: {"type":"message_start","message":{"usage":{"input_tokens":3}}  }\n\n',
+    b"event: message_start\n"
+    b'data: {"type":"message_start","message":{"usage":{"input_tokens":3}}  }\n\n',
     b": a comment\n\n",
     b'event: novelty\ndata: {"type":"novelty"}\n\n',
-    b'event: message_delta\ndata: {"type":"message_delta","delta":{},"usage":{"output_tokens":1}}\n\n',
+    b"event: message_delta\n"
+    b'data: {"type":"message_delta","delta":{},"usage":{"output_tokens":1}}\n\n',
     b'event: message_stop\ndata: {"type":"message_stop"    }\n\n',
 ]
 

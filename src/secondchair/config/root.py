@@ -50,5 +50,5 @@ class Config(Section, frozen=True):
     @property
     def holds_credentials(self) -> bool:
         """Whether reaching the port is enough to spend or read something of the operator's."""
-        upstreams = self.upstreams.values()
-        return self.search is not None or any(each.holds_credentials for each in upstreams)
+        private_web = self.search or self.fetch.allow_networks or self.fetch.proxy
+        return bool(private_web) or any(each.holds_credentials for each in self.upstreams.values())

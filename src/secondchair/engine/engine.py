@@ -61,7 +61,9 @@ class Engine:
     def plan(self, request: Request, caller: Caller, record: Record) -> Plan:
         """Put a request to the policy on this caller's terms, and note the plan. Raises Refusal."""
         record.model, record.stream = request.model, request.stream
-        plan = self.planner.plan(request, retention=caller.retention, models=caller.models)
+        plan = self.planner.plan(
+            request, retention=caller.retention, models=caller.models, metered=caller.metered
+        )
         record.model, record.upstream = plan.executor.model, plan.executor.upstream
         if plan.advisors:
             record.advisor = plan.advisors[0].model
