@@ -34,7 +34,8 @@ A search:
       print(hits)
   else:
       for hit in hits[:5]:
-          print(hit["url"], hit["title"], *passages(hit["content"], "COP below freezing", 600))
+          print(hit["url"], hit["title"])
+          print(*passages(hit["content"], "COP below freezing", 600), sep="\\n")
 A page:
   page = json.loads(await web_fetch({"url": url}))
   if "error_code" in page:
