@@ -42,6 +42,10 @@ def context(*kinds):
     return body(context_management={"edits": [{"type": kind} for kind in kinds]})
 
 
+def batch(*bodies):
+    return {"requests": [{"custom_id": f"r{i}", "params": each} for i, each in enumerate(bodies)]}
+
+
 def planner(**settings):
     config = parse(settings)
     return Planner(config, load_catalog(config.catalog))
@@ -70,6 +74,7 @@ def route(endpoint, zdr="", hipaa=""):
     return Case(None, zdr, hipaa, endpoint)
 
 
+FETCH_CALL = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_fetch", "input": {}}
 FETCHED_FILE = {
     "type": "web_fetch_tool_result",
     "tool_use_id": "srvtoolu_1",
@@ -91,7 +96,7 @@ FEATURES = {
         with_tools(client_tool(allowed_callers=CODE)), "programmatic_tool_calling"
     ),
     "skills": Case(body(container={"skills": [{"skill_id": "pdf"}]}), "skills code_execution"),
-    "batches": Case({"requests": [{"params": body()}]}, "batches", "", "/v1/messages/batches"),
+    "batches": Case(batch(body()), "batches", "", "/v1/messages/batches"),
     "files": Case(said(FILE), "files"),
     "mcp_connector": Case(body(mcp_servers=[{"type": "url", "name": "a"}]), "mcp_connector"),
     "mcp_tunnels": route("/v1/tunnels", "mcp_tunnels"),
@@ -180,7 +185,7 @@ HIDING_PLACES = {
     "a file in a document": Case(
         said({"type": "document", "source": {"type": "content", "content": [FILE]}}), "files"
     ),
-    "a file in a fetch result": Case(answered(FETCHED_FILE), "files"),
+    "a file in a fetch result": Case(answered(FETCH_CALL, FETCHED_FILE), "files"),
     "a file in a newer block": Case(said({"type": "folder", "content": [FILE]}), "files"),
     "a tool's input that looks like a file": Case(
         answered({"type": "tool_use", "id": "t.1", "name": "n", "input": FILE})
@@ -205,7 +210,7 @@ HIDING_PLACES = {
         "advisor",
     ),
     "a batch item": Case(
-        {"requests": [{"params": body()}, {"params": body(model="claude-fable-5", thread={})}]},
+        batch(body(), body(model="claude-fable-5", thread={})),
         "batches model_retention threads",
         endpoint="/v1/messages/batches",
     ),

@@ -85,7 +85,7 @@ class Guard(Middleware):
     def _cleared(self, request: APIRequest) -> APIRequest:
         endpoint = request.url.partition("?")[0]
         if endpoint != MESSAGES:
-            endpoint = "/" + request.path.lower().lstrip("/")
+            endpoint = "/" + request.path.lstrip("/").lower()
         try:
             body = _body(request, endpoint)
             findings = self._policy.check(body, endpoint)

@@ -1,9 +1,7 @@
 """Routes that the gateway relays to the Claude API without running them."""
 
-import re
 from collections.abc import Collection
 from itertools import chain
-from urllib.parse import unquote
 
 from secondchair.policy import uses
 from secondchair.policy.plan import Target
@@ -15,19 +13,12 @@ from secondchair.wire.codec import Json
 from secondchair.wire.record import Decision
 from secondchair.wire.request import COUNT_TOKENS, MESSAGES
 
-# Servers differ in how they read dot segments, empty ones, `;` and a second layer of escapes, so
-# the route that we judged might not be the one that answers.
-_PLAIN_PATH = re.compile(r"(/(?!\.+(/|$))[\w.:@~+=,\[\]-]+)+", re.ASCII)
-
 
 def check(
     terms: Terms, method: str, path: str, body: Json | None, models: Collection[str] | None
 ) -> tuple[Decision, ...]:
-    written = path.partition("?")[0]
-    decoded = unquote(written)
-    endpoint = decoded.lower()
-    plain = _PLAIN_PATH.fullmatch(decoded) and decoded.count("/") == written.count("/")
-    if not plain or endpoint in (MESSAGES, COUNT_TOKENS):
+    endpoint = uses.plain_path(path)
+    if endpoint is None or endpoint in (MESSAGES, COUNT_TOKENS):
         fix = "Check the method, and write the path as the API reference does."
         raise refuse(404, "unknown_endpoint", (), "There is no such route.", fix)
     findings = terms.claude_api.judge(body, endpoint)

@@ -91,7 +91,12 @@ class Policy:
         return _standing(self._judge_models(*uses.agent_models(definition)))
 
     def judge(self, body: Json | None, endpoint: str) -> list[Finding]:
-        found = self.judge_platform() + self.judge_uses([uses.in_endpoint(self.catalog, endpoint)])
+        found = self.judge_platform()
+        if endpoint != MESSAGES:
+            if not (plain := uses.plain_path(endpoint)):
+                return found + self.judge_uses([Use((), endpoint, None, "endpoint")])
+            endpoint = plain
+            found += self.judge_uses([uses.in_endpoint(self.catalog, endpoint)])
         if body is None:
             return found
         if endpoint in (MESSAGES, COUNT_TOKENS):

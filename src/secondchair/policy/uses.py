@@ -1,7 +1,9 @@
 """Everywhere that a request can use a feature or name a model, by default or outright."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
+from urllib.parse import unquote
 
 from msgspec import Struct
 
@@ -14,6 +16,10 @@ from secondchair.wire.shapes import Name, Typed
 
 DIRECT = ["direct"]
 CODE_CALLER = "code_execution_20260120"
+
+# Servers differ in how they read dot segments, empty ones, `;` and a second layer of escapes, so
+# the route that we judged might not be the one that answers.
+_PLAIN_PATH = re.compile(r"(/(?!\.+(/|$))[\w.:@~+=,\[\]-]+)+", re.ASCII)
 
 Named = tuple[JsonPath, str]
 
@@ -123,6 +129,14 @@ def tools_in_history(notable: list[Located]) -> tuple[set[str], set[str]]:
         elif name := RESULT_TYPES.get(block["type"]):
             (ours if is_ours(block["tool_use_id"]) else theirs).add(name)
     return ours, theirs
+
+
+def plain_path(path: str) -> str | None:
+    """A URL's path as the catalog would write it, if it can be read in only one way."""
+    written = path.partition("?")[0]
+    decoded = unquote(written)
+    plain = _PLAIN_PATH.fullmatch(decoded) and decoded.count("/") == written.count("/")
+    return decoded.lower() if plain else None
 
 
 def in_endpoint(catalog: Catalog, endpoint: str) -> Use:
