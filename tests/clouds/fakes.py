@@ -47,7 +47,7 @@ _PARTNER_BETAS = {
     *("context-1m-2025-08-07", "context-management-2025-06-27", "fallback-credit-2026-06-01"),
     *("interleaved-thinking-2025-05-14", "mid-conversation-tool-changes-2026-07-01"),
     *("thinking-binding-controls-2026-08-01", "thinking-display-updates-2026-08-18"),
-    "tool-search-tool-2025-10-19",
+    *("token-counting-2024-11-01", "tool-search-tool-2025-10-19"),
 }
 _BEDROCK_BETAS = {
     *_PARTNER_BETAS,
@@ -62,6 +62,7 @@ class FakeCloud(FakeAnthropic):
 
     base_path = ""
     offers = ()
+    filters = True
     betas = None
     """The flags that it takes, if it refuses others."""
     lacks = frozenset()
@@ -115,6 +116,9 @@ class FakeCloud(FakeAnthropic):
         require(self.betas is None or set(betas) <= self.betas, "invalid beta flag")
         for name in self.lacks & body.keys():
             require(False, f"{name}: Extra inputs are not permitted")
+        for tool in body.get("tools") or ():
+            filtering = re.match(r"web_(search|fetch)_2026", tool.get("type") or "")
+            require(self.filters or not filtering, "tools: only the basic web tools are offered")
         for kind in self.unread_sources:
             found = re.search(rf'"source": {{[^{{}}]*"type": "{kind}"', json.dumps(body))
             require(not found, f"{kind} sources are not supported")
@@ -291,6 +295,7 @@ class FakeVertex(FakeCloud):
     kind = "vertex"
     base_path = "/v1"
     offers = ("web_search", "tool_search")
+    filters = False
     betas = frozenset(
         {*_PARTNER_BETAS, "compact-2026-09-04", "per-turn-control-2026-07-01"}
         | {"web-search-2025-03-05"}
@@ -314,9 +319,6 @@ class FakeVertex(FakeCloud):
         require(version in ("vertex-2023-10-16", "2026-10-21"), "anthropic_version: Field required")
         stream = bool(body.get("stream"))
         require(stream == (path[2] == "streamRawPredict"), "stream: does not match the method")
-        for tool in body.get("tools") or ():
-            filtering = re.match(r"web_search_2026", tool.get("type") or "")
-            require(not filtering, "tools: only web_search_20250305 is offered")
         call = {"betas": seen.betas, "version": version, "counting": counting}
         return await self.serve(request, seen, body.get("model", path[1]), stream, **call)
 
@@ -361,7 +363,8 @@ class FakeFoundry(FakeCloud):
 
 class FakeFoundryAzure(FakeFoundry):
     hosted_on = "azure"
-    offers = ()
+    offers = ("web_search", "web_fetch")
+    filters = False
     lacks = _CLAUDE_API_ONLY
     unread_sources = ("file",)
 

@@ -83,7 +83,7 @@ class _DefaultCredentials:
                 options.setdefault("timeout", network.timeout)
                 if "metadata-flavor" not in map(str.lower, options.get("headers") or ()):
                     options.update(proxies=network.proxies, verify=bundle)
-                return super().__call__(*args, **options)
+                return super().__call__(*args, **options)  # type: ignore[no-untyped-call]
 
         self._request = Routed()
         self._found, _ = google.auth.default([SCOPE], self._request)
