@@ -1,0 +1,137 @@
+"""The gateway's CPU per request, first token, start and memory, beside a bare relay and peers."""
+
+import argparse
+import sys
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
+from statistics import median
+
+from bench.rig.measure import CLIENTS, cpu_per_request, first_token, interleaved
+from bench.rig.process import Running, leave_the_network
+from bench.rig.subjects import BareRelay, LiteLLM, Mock, Secondchair
+from bench.rig.table import duration, megabytes, print_table, verdict
+from bench.rig.work import CONSULT, EXECUTOR, LONG, OPEN_MODEL, PAUSE, SHORT, SLOW, Work
+
+OURS, FLOOR, PEERS = Secondchair(), BareRelay(), [LiteLLM()]
+
+
+@dataclass(frozen=True)
+class Row:
+    title: str
+    work: Work | None = None
+    under_litellm: float | None = None
+    """The target: at least this many times less."""
+    over_relay: float | None = None
+    """The target: at most this many times as much."""
+
+
+LARGE = 400_000
+STREAM = Work(cue=LONG, stream=True)
+CPU_ROWS = {
+    "relay": Row("Relay, 2 KB", Work(), 30, 2),
+    "relay-large": Row("Relay, 400 KB", Work(LARGE), 25, 1.6),
+    "stream": Row("Relay, 500-event stream", STREAM, 30, 1.5),
+    "translated": Row("The same, from OpenAI", replace(STREAM, model=OPEN_MODEL), 100, 4),
+    "advisor": Row("Advisor round, 2 KB", Work(cue=CONSULT, advisor=True), 20, 6),
+    "advisor-large": Row("Advisor round, 400 KB", Work(LARGE, CONSULT, advisor=True), 10, 6),
+}
+FIRST_TOKEN = Row("Added to first token, tools on", Work(cue=SLOW, stream=True, advisor=True))
+FIRST_TOKEN_TARGET = 0.005
+START, MEMORY = Row("Start", under_litellm=10), Row("Idle memory", under_litellm=4)
+ROWS = [*CPU_ROWS, "first-token", "start"]
+
+
+def relayed(work):
+    """What the bare relay is asked instead: one plain call of the same size."""
+    cue = SHORT if work.cue == CONSULT else work.cue
+    return replace(work, cue=cue, model=EXECUTOR, advisor=False)
+
+
+def report(row, figures, unit=duration):
+    ours, floor = figures[OURS], figures[FLOOR]
+    cells = {"Work": row.title, OURS.name: unit(ours), FLOOR.name: unit(floor)}
+    if row is FIRST_TOKEN:
+        target = f"under {duration(FIRST_TOKEN_TARGET)}"
+        cells["Target"] = verdict(target, ours < FIRST_TOKEN_TARGET)
+    else:
+        cells["Ratio"] = f"{ours / floor:.2f}"
+    if row.over_relay:
+        cells["Target"] = verdict(f"at most {row.over_relay}", ours / floor <= row.over_relay)
+    for peer in (peer for peer in PEERS if peer in figures):
+        cells[peer.name] = unit(figures[peer])
+        cells[f"{peer.name} / ours"] = f"{figures[peer] / ours:.1f}"
+        if row.under_litellm and isinstance(peer, LiteLLM):
+            met = figures[peer] / ours >= row.under_litellm
+            cells["Its target"] = verdict(f"at least {row.under_litellm}", met)
+    return cells
+
+
+def under_load(name, running, mock, options):
+    row = CPU_ROWS.get(name, FIRST_TOKEN)
+    measure = first_token if row is FIRST_TOKEN else cpu_per_request
+    probes = {
+        subject: partial(
+            measure, process, relayed(row.work) if subject is FLOOR else row.work, options.seconds
+        )
+        for subject, process in running.items()
+    }
+    if row is FIRST_TOKEN:
+        probes[None] = partial(first_token, mock, row.work, options.seconds)
+    figures = interleaved(probes, options.repeats)
+    direct = figures.pop(None, 0)
+    return report(row, {subject: figure - direct for subject, figure in figures.items()})
+
+
+def at_rest(subjects, mock, repeats):
+    sizes = {subject: [] for subject in subjects}
+
+    def start(subject):
+        with Running(subject, mock) as process:
+            time.sleep(1)
+            sizes[subject].append(process.resident_bytes())
+            return process.start_seconds
+
+    starts = interleaved({subject: partial(start, subject) for subject in subjects}, repeats)
+    memory = {subject: median(samples) for subject, samples in sizes.items()}
+    return [report(START, starts), report(MEMORY, memory, megabytes)]
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m bench.gateway", description=__doc__)
+    parser.add_argument(
+        "--rows", nargs="+", choices=ROWS, default=ROWS, metavar="ROW", help=str(ROWS)
+    )
+    parser.add_argument("--no-peers", action="store_true", help="only ours and the bare relay")
+    parser.add_argument("--seconds", type=float, default=1.5, help="of load for each sample")
+    parser.add_argument("--repeats", type=int, default=3, help="samples; the median is shown")
+    options = parser.parse_args()
+
+    subjects = [OURS, FLOOR, *([] if options.no_peers else PEERS)]
+    if not options.no_peers:
+        for peer in PEERS:
+            peer.install()
+        leave_the_network()
+
+    table = []
+    with Running(Mock()) as mock:
+        if loaded := [name for name in options.rows if name != "start"]:
+            with ExitStack() as stack:
+                running = {each: stack.enter_context(Running(each, mock)) for each in subjects}
+                for name in loaded:
+                    print(f"Measuring {name}", file=sys.stderr)
+                    table.append(under_load(name, running, mock, options))
+        if "start" in options.rows:
+            table += at_rest(subjects, mock, options.repeats)
+    print_table(table)
+    print(
+        f"\nCPU is per request, for the whole process tree, with {CLIENTS} requests in flight."
+        "\nThe mock sends each stream in one burst. For the first token it pauses"
+        f" {duration(PAUSE)} after that token.\nFor the translated and advisor rows, the bare"
+        " relay makes one untranslated call of the same size."
+    )
+
+
+if __name__ == "__main__":
+    main()
