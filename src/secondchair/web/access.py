@@ -8,7 +8,7 @@ from yarl import URL
 
 from secondchair.config.root import Config
 from secondchair.config.web import WebSettings
-from secondchair.web.domains import Admits, Domains, Rule, parse_url
+from secondchair.web.domains import Admits, Domains, Rule, anywhere, parse_url
 from secondchair.web.download import Downloader
 from secondchair.web.errors import WebError
 from secondchair.web.fetcher import Fetcher, Page, require_admitted
@@ -50,19 +50,19 @@ class Web:
         """Prove that searching works, and say so in a few words. Raises WebError."""
         return await self.provider.check()
 
-    async def search(self, query: Query, retention: str) -> list[Hit]:
+    async def search(self, query: Query, retention: str, also: Admits = anywhere) -> list[Hit]:
         """`query.domains` are the request's own. Raises WebError."""
         domains, settings = self.search_domains.narrowed(query.domains), self.provider.settings
         found: dict[URL, Hit] = {}
         for hit in await self.provider.search(replace(query, domains=domains)):
             url = parse_url(hit.url)
-            if url and domains.admits(url) and len(found) < settings.max_results:
+            if url and domains.admits(url) and also(url) and len(found) < settings.max_results:
                 found.setdefault(url, replace(hit, title=" ".join(hit.title.split()) or hit.url))
         if not settings.fetch_pages:
             return list(found.values())
 
         def admits(url: URL) -> bool:
-            return domains.admits(url) and self._reaches(url, retention)
+            return domains.admits(url) and also(url) and self._reaches(url, retention)
 
         top = list(found.items())[: settings.fetch_pages]
         filled = await asyncio.gather(*(self._with_page(url, hit, admits) for url, hit in top))
@@ -81,17 +81,17 @@ class Web:
         """Whether this is an address of the operator's folder."""
         return self._provider is not None and self._provider.holds(url)
 
-    async def fetch(self, url: URL, asked: Domains, retention: str) -> Page:
-        """`asked` are the request's own lists. Raises WebError."""
+    async def fetch(self, url: URL, asked: Admits, retention: str) -> Page:
+        """`asked` is the request's own test of each hop. Raises WebError."""
         if self.holds(url):
             # Nothing leaves the machine, so what may be found may be read.
             blocked = Domains(blocked=self.fetch_domains.blocked)
-            for admits in (asked.admits_fetch, blocked.admits, self.search_domains.admits):
+            for admits in (asked, blocked.admits, self.search_domains.admits):
                 require_admitted(url, admits)
             if page := await self.provider.read(url):
                 return page
         return await self._fetcher.fetch(
-            url, lambda hop: asked.admits_fetch(hop) and self._reaches(hop, retention)
+            url, lambda hop: asked(hop) and self._reaches(hop, retention)
         )
 
     def _reaches(self, url: URL, retention: str) -> bool:

@@ -29,6 +29,10 @@ def parse_url(text: str, base: URL | None = None) -> URL | None:
     return None
 
 
+def anywhere(url: URL) -> bool:
+    return True
+
+
 def host_of(url: URL) -> str:
     return (url.raw_host or "").removesuffix(".")
 

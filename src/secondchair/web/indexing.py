@@ -144,20 +144,27 @@ class _Refresh:
                 for name in folders
                 if not name.startswith(".") and Path(parent, name) != self._directory.parent
             )
+            for link in filter(Path.is_symlink, (Path(parent, name) for name in folders)):
+                skip(link, "it is a link to a folder")
             for path in (Path(parent, name) for name in sorted(files) if not name.startswith(".")):
                 name = path.relative_to(self._folder).as_posix()
                 if path.suffix.lower() not in TYPES:
                     self._summary.other_types += 1
                 elif not path.is_file():
                     skip(path, "it is not a regular file")
-                elif not path.resolve().is_relative_to(self._folder):
-                    skip(path, "it links to a file outside the folder")
+                elif path.is_symlink() and not self._shows(path.resolve()):
+                    skip(path, "it links to a file that is hidden or outside the folder")
                 elif name.encode(errors="ignore").decode() != name:
                     skip(path, "its name is not UTF-8")
                 elif (stat := path.stat()).st_size > MAX_FILE_BYTES:
                     skip(path, f"it is larger than {MAX_FILE_BYTES >> 20} MB")
                 else:
                     yield name, (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+
+    def _shows(self, path: Path) -> bool:
+        return path.is_relative_to(self._folder) and not any(
+            part.startswith(".") for part in path.relative_to(self._folder).parts
+        )
 
     async def _read(self, name: str, parsers: Parsers) -> Text | None:
         path = self._folder / name

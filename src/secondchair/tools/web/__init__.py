@@ -6,6 +6,7 @@
     documents       fetched PDFs, among the client's own documents
     citing          the executor's text, cut into sentences as it streams
     evidence        the passage that a sentence was drawn from
+    printed         the passages that filter code passed on
 
 Results reach the executor as plain text, and citations are found here afterwards. So they work the
 same on every upstream, and the client's own search results and documents keep their indexes and

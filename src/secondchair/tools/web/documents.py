@@ -34,11 +34,6 @@ class Documents:
         self._cited: bool | None = None
         self._load: tuple[int, int] | None = None
 
-    @property
-    def accepted(self) -> bool:
-        """Whether the executor's upstream takes documents."""
-        return self._turn.plan.signs_thinking
-
     @cached_property
     def _clients(self) -> list[Block]:
         return [

@@ -11,6 +11,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from secondchair.tools.web.printed import printed_spans
 from secondchair.web.terms import sentences, terms
 from secondchair.wire.codec import Json
 
@@ -78,7 +79,8 @@ class Evidence:
 
     def add_printed(self, printed: str, sources: list[Source]) -> None:
         """Only those passages of `sources` that filter code passed on."""
-        self._unread.appendleft(_find_printed(printed, deque(sources)))
+        spans = printed_spans(printed, [source.text for source in sources])
+        self._unread.appendleft(_Passage(sources[page], *span) for page, span in spans)
 
     def read(self, chars: float = math.inf) -> None:
         """Index some more, so that the work is spread over a stream's first deltas."""
@@ -175,36 +177,3 @@ def _quote(passage: _Passage, weights: dict[str, float]) -> tuple[int, int]:
             space = text.rfind(" ", start + limit - 20, start + limit + 1)
             end = space if space > 0 else start + limit
     return passage.start + start, passage.start + end
-
-
-# Code prints text bare, or inside the repr or the JSON of a list.
-_PRINTED_BREAK = re.compile(r"\\n|['\"][,:] ['\"]")
-_PROBE = 24
-_MAX_MISSES = 40
-
-
-def _find_printed(printed: str, sources: deque[Source]) -> Iterator[_Passage]:
-    printed, misses, found = _PRINTED_BREAK.sub("\n\n", printed), 0, set()
-    for start, end in sentences(printed):
-        line = printed[start:end].strip().strip("[]'\"")
-        if len(line) < _PROBE // 2 or "://" in line[-_PROBE * 3 :]:
-            continue
-        # A line may open with a label of the program's own, so its end is tried as well.
-        for probe in dict.fromkeys((line, line[-_PROBE:])):
-            for tried, source in enumerate(sources):
-                if (at := source.text.find(probe)) >= 0:
-                    sources.rotate(-tried)  # the next line is likely from the same page
-                    break
-            else:
-                continue
-            middle = at + len(probe) // 2
-            spans = sentences(source.text, max(0, at - _NEARBY), middle + _NEARBY)
-            span = next(span for span in spans if span[1] > middle)
-            if (id(source), span) not in found:
-                found.add((id(source), span))
-                yield _Passage(source, *span)
-            break
-        else:
-            # Each miss reads every page to its end.
-            if (misses := misses + 1) > _MAX_MISSES:
-                return

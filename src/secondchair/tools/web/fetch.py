@@ -25,7 +25,7 @@ from secondchair.tools.web.definitions import (
 from secondchair.tools.web.documents import Documents
 from secondchair.tools.web.evidence import Source
 from secondchair.tools.web.tool import WebTool
-from secondchair.web.domains import parse_url
+from secondchair.web.domains import Admits, anywhere, parse_url
 from secondchair.web.errors import WebError
 from secondchair.web.fetcher import Page, require_admitted
 from secondchair.wire.blocks import CODE_EXECUTION, WEB_FETCH, Block, from_code, text, text_of
@@ -65,8 +65,8 @@ class WebFetch(WebTool):
 
     declared: FetchDefinition
 
-    def __init__(self, turn: Turn, definition: Json | None) -> None:
-        super().__init__(turn, definition)
+    def __init__(self, turn: Turn, definition: Json | None, also: Admits = anywhere) -> None:
+        super().__init__(turn, definition, also)
         self._documents = Documents(turn, self.web, self.structured)
         if definition is not None:
             path = self.path
@@ -80,7 +80,7 @@ class WebFetch(WebTool):
 
     async def attempt(self, value: str, call: Block) -> Performed:
         url = await self._permitted(value)
-        page = await self.web.fetch(url, self._domains, self.turn.plan.retention)
+        page = await self.web.fetch(url, self._admits, self.turn.plan.retention)
         cited = bool(self.declared.citations and self.declared.citations.enabled)
         data = self._cut(page.text or prompts.EMPTY_PAGE, call)
         source = {"type": "text", "media_type": "text/plain", "data": data}
@@ -88,7 +88,7 @@ class WebFetch(WebTool):
             self.shown += str(url), data
             if cited:
                 self.filtered.append(self._source(data, page.title or None, call["id"]))
-        elif page.pdf and self._documents.accepted:
+        elif page.pdf and self.turn.plan.takes_documents:
             await self._documents.make_room(page)
             self.shown.append(page.text)
             encoded = binascii.b2a_base64(page.pdf, newline=False).decode()
@@ -106,13 +106,16 @@ class WebFetch(WebTool):
         # The limit bounds what a URL can carry out. A Japanese file name soon passes it.
         if len(written) > (_MAX_FOLDER_URL_CHARS if self.web.holds(url) else MAX_URL_CHARS):
             raise WebError("url_too_long", f"the URL is over {MAX_URL_CHARS} characters")
-        require_admitted(url, self._domains.admits_fetch)
+        require_admitted(url, self._admits)
         if url.raw_user or url.raw_password or self._holds_unknown_secret(url):
             raise WebError("url_not_allowed", "the URL seems to hold a key or a password")
         seen = await asyncio.to_thread(provenance.as_seen, url, list(self._texts_seen()))
         if seen is None:
             raise WebError("url_not_in_prior_context", "no permitted source has shown the URL")
         return seen
+
+    def _admits(self, url: URL) -> bool:
+        return self._domains.admits_fetch(url) and self.also(url)
 
     def _holds_unknown_secret(self, url: URL) -> bool:
         if not (secrets := provenance.secrets_in(url)):
@@ -151,7 +154,7 @@ class WebFetch(WebTool):
             if cited:
                 self.sources.append(self._source(data, document.title, call_id))
             return heading + data
-        if self._documents.accepted:
+        if self.turn.plan.takes_documents:
             return [
                 text(heading),
                 self._documents.for_upstream(data, document.title, cited, call_id),

@@ -18,14 +18,14 @@ from secondchair.wire.blocks import RESULT_TYPES, WEB_FETCH, WEB_SEARCH, Block, 
 from secondchair.wire.codec import Json
 
 _REST = re.compile(r"[^\s<>\"`\\]{0,2048}")
-# Where prose or markup may have closed around a URL.
-_CLOSER = re.compile(r"[)\]}|,']|(?<=[!-~])[^!-~]|[、。」』）]")
+# Where prose or markup may have closed around a URL. Japanese runs on from one with a particle.
+_CLOSER = re.compile(r"[)\]}|,']|(?<=[!-~])[^!-~]|[、。」』）をのにはと]")
 _TRAILING = ".,;:!?*_'"
 _INSIDE_A_NAME = re.compile(r"[a-z0-9@._/-]")
 _LINK = re.compile(r"https?://[^\s<>\"`\\]{1,2048}")
 
 _SECRET_NAME = re.compile(
-    r"(?:api|access|secret|private)[-_]?key|(?:^|[-_]|access|auth)token|secret|passw(?:or)?d|^pwd",
+    r"(?:(?:api|access|secret|private)[-_]?key|token|secret|passw(?:or)?d|pwd)$",
     re.IGNORECASE,
 )
 _PAGING = re.compile("page|next|continu|cursor", re.IGNORECASE)
@@ -61,7 +61,7 @@ def as_seen(wanted: URL, texts: Iterable[str]) -> URL | None:
     hosts = {wanted.host_subcomponent or "", wanted.host or ""}
     tail = _plain(wanted.raw_path_qs)
     for text in texts:
-        text = text.replace("\\/", "/").replace("&amp;", "&")
+        text = text.replace("\\/", "/").replace("&amp;", "&").replace("\\u0026", "&")
         lower = text.replace("İ", "I").lower()  # the one letter whose small form is longer
         for host in hosts:
             for scheme, rest in _mentions(text, lower, host + port):

@@ -17,6 +17,7 @@ from secondchair.tools.web.definitions import (
 )
 from secondchair.tools.web.evidence import Source
 from secondchair.tools.web.tool import WebTool
+from secondchair.web.domains import Admits, anywhere
 from secondchair.web.errors import WebError
 from secondchair.web.passages import passages
 from secondchair.web.providers.base import Hit, Query
@@ -63,8 +64,8 @@ class WebSearch(WebTool):
     STAND_IN = prompts.SEARCH
     FIELD = "query"
 
-    def __init__(self, turn: Turn, definition: Json | None) -> None:
-        super().__init__(turn, definition)
+    def __init__(self, turn: Turn, definition: Json | None, also: Admits = anywhere) -> None:
+        super().__init__(turn, definition, also)
         if definition is not None:
             path = self.path
             self.declared = declared = read_definition(definition, SearchDefinition, path)
@@ -77,7 +78,7 @@ class WebSearch(WebTool):
         if self.declared.has_too_many_domains:
             raise WebError("request_too_large", "the request's domain list is too long")
         query = Query(value, self._domains, self._location, whole_pages=from_code(call))
-        hits = await self.web.search(query, self.turn.plan.retention)
+        hits = await self.web.search(query, self.turn.plan.retention, self.also)
         found = [_Sealed(hit.url, hit.title, hit.age, _content(hit)) for hit in hits]
         if from_code(call):
             # No model reads these blocks, and the client would send whole pages back every turn.

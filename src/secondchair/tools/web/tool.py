@@ -13,6 +13,7 @@ from secondchair.tools.web.citing import Citer
 from secondchair.tools.web.definitions import Definition
 from secondchair.tools.web.evidence import Evidence, Source
 from secondchair.web.access import Web
+from secondchair.web.domains import Admits
 from secondchair.web.errors import WebError
 from secondchair.wire.blocks import CODE_EXECUTION, Block, error_code, from_code, text_of
 from secondchair.wire.codec import Json
@@ -28,8 +29,10 @@ class WebTool(CallableTool):
 
     declared: Definition
 
-    def __init__(self, turn: Turn, definition: Json | None) -> None:
+    def __init__(self, turn: Turn, definition: Json | None, also: Admits) -> None:
         super().__init__(turn, definition)
+        self.also = also
+        """A test of every result and every hop, beyond what a definition can say."""
         self.web = turn.engine.shared(Web)
         self.shown: list[str] = []
         """The URLs and texts of this tool's results, in which a fetch may find its URL."""
