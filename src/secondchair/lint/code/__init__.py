@@ -1,0 +1,1 @@
+"""Readers of Python, TypeScript and JavaScript. The code is parsed and followed, never run."""

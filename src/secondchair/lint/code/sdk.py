@@ -1,0 +1,138 @@
+"""What the SDKs and frameworks send for the calls that people write."""
+
+import re
+from typing import Any
+
+from msgspec import Struct
+
+from secondchair.lint.values import ABSENT, Either, Spot, Table, Unknown, either, options
+from secondchair.policy.rules import BATCHES
+from secondchair.wire.request import COUNT_TOKENS, MESSAGES
+
+_WRAPPERS = ("with_raw_response", "with_streaming_response")
+_RUNNERS = ("tool_runner", "thread")
+_SENDERS = ("create", "stream", "parse", *_RUNNERS)
+_WRITERS = ("create", "update", "upload")
+# Arguments that steer the SDK, and are no part of the body.
+_LOCAL = {
+    *("betas", "extra_headers", "extra_query", "timeout", "user_profile_id", "workspace_id"),
+    *("max_iterations", "run_tools_eagerly", "runToolsEagerly", "unsupported_request_behavior"),
+}
+_CLIENT_TOOL = re.compile(
+    r"beta_(async_)?tool|(async_)?mcp_tool|beta\w*Tool|mcpTools?|tool|dynamicTool"
+)
+_IMPORT = re.compile(r"(?:import|from) anthropic|@anthropic-ai/")
+_TYPED_DICT = re.compile(r"[A-Z]\w*(Params?|Streaming)")
+# The Vercel AI SDK names a factory for each type: webSearch_20260209.
+_FACTORY = re.compile(r"[a-z][A-Za-z0-9]*_20\d{6}")
+# pydantic-ai takes the newest version that the model has.
+_PYDANTIC_AI = {
+    "WebSearch": "web_search_20260209",
+    "WebSearchTool": "web_search_20260209",
+    "WebFetch": "web_fetch_20260209",
+    "WebFetchTool": "web_fetch_20260209",
+    "CodeExecutionTool": "code_execution_20260120",
+    "MCPServerTool": "mcp_toolset",
+    "AdvisorTool": "advisor_20260301",
+}
+_PYDANTIC_AI_DIRECT = re.compile(
+    r"""anthropic_web_tools_allowed_callers\W+\[\s*["']direct["']\s*]"""
+)
+
+
+class Route(Struct, frozen=True):
+    endpoint: str
+    method: str
+    depth: int
+    """How many names stand between the client and the parenthesis."""
+
+
+def _snake(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
+
+
+def route(written: list[str]) -> Route | None:
+    """Where `client.beta.messages.create` and its kin would lead, if the client were Claude's."""
+    if len(written) < 3:
+        return None
+    *names, method = (name for name in written[1:] if name not in _WRAPPERS)
+    method = _snake(method)
+    if names[-2:] == ["messages", "batches"] and method == "create":
+        endpoint, first = BATCHES, "messages"
+    elif names[-1:] == ["messages"] and method in (*_SENDERS, "count_tokens"):
+        endpoint, first = COUNT_TOKENS if method == "count_tokens" else MESSAGES, "messages"
+    elif method in _WRITERS and (names[-2:-1] == ["beta"] or names[-1:] in (["files"], ["skills"])):
+        endpoint, first = f"/v1/{_snake(names[-1])}", names[-1]
+    else:
+        return None
+    start = written.index("beta" if "beta" in names else first, 1)
+    return Route(endpoint, method, len(written) - start)
+
+
+def is_claude(route: Route, client: Any, body: Table, text: str) -> bool:
+    """Twilio has `messages.create` too, Google `files.upload`, and Mistral `beta.agents`."""
+    makers = [each.maker for each in options(client) if isinstance(each, Unknown)]
+    if any("Anthropic" in maker for maker in makers):
+        return True
+    if route.endpoint == BATCHES or body.keys() & {"messages", "max_tokens"}:
+        return route.endpoint.startswith(MESSAGES)
+    if route.endpoint == MESSAGES and body and "model" not in body and not body.rest:
+        return False
+    return not any(maker[:1].isupper() for maker in makers) and bool(_IMPORT.search(text))
+
+
+def wire_body(route: Route, arguments: Table) -> Table:
+    body = arguments.copy()
+    for name in _LOCAL & body.keys():
+        del body[name]
+    if route.method in _RUNNERS:
+        # Unless told otherwise, a runner keeps its conversation on the server.
+        told = body.get("thread", ABSENT)
+        sent: list[Any] = [{} if each is ABSENT else each or ABSENT for each in options(told)]
+        body.put("thread", either(body.at, sent), body.spots.get("thread", Spot(body.at)))
+    return body
+
+
+def is_factory(name: str) -> bool:
+    return bool(_FACTORY.fullmatch(name))
+
+
+def make(name: str, settings: Table, arguments: list[Any], text: str) -> tuple[Table, Any] | None:
+    """For a known constructor: what there is to judge, and the value of the call."""
+    at, spot = settings.at, Spot(settings.at)
+    if _TYPED_DICT.fullmatch(name) or (name == "Request" and "custom_id" in settings):
+        return settings, settings
+    made = Table(at)
+    if _CLIENT_TOOL.fullmatch(name):
+        _carry(settings, made, "allowed_callers")
+        made.put("type", "custom", spot)
+        return made, [made] if name == "mcpTools" else made
+    if is_factory(name):
+        made.rest = settings.rest
+        made.put("type", _snake(name).replace("tool_search", "tool_search_tool"), spot)
+        _carry(settings, made, "allowedCallers", "model")
+        return made, made
+    if name in _PYDANTIC_AI and "pydantic_ai" in text and re.search("[Aa]nthropic|claude", text):
+        made.put("type", _PYDANTIC_AI[name], spot)
+        _carry(settings, made, "model")
+        if name.startswith("Web"):
+            callers = ["direct"] if _PYDANTIC_AI_DIRECT.search(text) else Unknown(at)
+            made.put("allowed_callers", callers, spot)
+        return made, made
+    model = next((settings[key] for key in ("model", "model_name") if key in settings), None)
+    models = options(arguments[0] if model is None and arguments else model)
+    names = [each for each in models if isinstance(each, str)]
+    chat = name in ("ChatAnthropic", "ChatAnthropicVertex", "AnthropicModel", "anthropic")
+    if chat or any(each.startswith("anthropic:") for each in names):
+        models = [each.removeprefix("anthropic:") if each in names else each for each in models]
+        made.put("model", Either(at, *models), settings.spots.get("model", spot))
+        made.put("anthropic_version", "", spot)
+        _carry(settings, made, "mcp_servers", "context_management", "container")
+        return made, made["model"] if name in ("anthropic", "AnthropicModel") else Unknown(at)
+    return None
+
+
+def _carry(source: Table, target: Table, *keys: str) -> None:
+    for key in keys:
+        if key in source:
+            target.put(_snake(key), source[key], source.spots[key])

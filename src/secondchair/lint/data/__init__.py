@@ -1,0 +1,1 @@
+"""Readers of saved data: JSON, YAML and recorded bodies."""
