@@ -1,0 +1,66 @@
+"""A request to these routes, and who is making it."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import TypeVar
+
+import msgspec
+from multidict import MultiMapping
+
+from secondchair.agents.prompt import Vetting
+from secondchair.agents.state import Sponsor
+from secondchair.agents.step import Services
+from secondchair.engine.caller import Caller
+from secondchair.upstreams.anthropic import KEY_HEADERS
+from secondchair.wire.codec import Json, encode, explain
+from secondchair.wire.errors import invalid
+
+T = TypeVar("T")
+
+_PASSED_ON = (*sorted(KEY_HEADERS), "anthropic-workspace-id")
+
+
+class Asking:
+    def __init__(
+        self,
+        services: Services,
+        caller: Caller,
+        query: MultiMapping[str],
+        body: Json,
+    ) -> None:
+        self.services = services
+        self.caller = caller
+        self.body = body
+        self.owner = _owner(caller)
+        self.cipher = services.storage.cipher(self.owner)
+        self.vetting = Vetting(services.engine, caller)
+        self._query = query
+
+    def query(self, shape: type[T]) -> T:
+        given: Json = {key: value for key, value in self._query.items() if value}
+        for key in ("statuses", "types", "event_deltas"):
+            given[key] = self._query.getall(key, []) + self._query.getall(f"{key}[]", [])
+        try:
+            return msgspec.convert(given, shape, strict=False)
+        except msgspec.ValidationError as error:
+            raise invalid(*explain(error)) from None
+
+    def sponsor(self) -> Sponsor:
+        """Steps outlive this request, so a key that some upstream needs has to go with them."""
+        caller, upstreams = self.caller, self.services.engine.config.upstreams.values()
+        needed = not all(upstream.holds_credentials for upstream in upstreams)
+        headers = {name: caller.headers[name] for name in _PASSED_ON if name in caller.headers}
+        return Sponsor(caller.tenant, caller.key, headers if needed else {})
+
+
+def _owner(caller: Caller) -> str:
+    """Without gateway keys, strangers share one tenant, and only their own keys tell them apart."""
+    if caller.key:
+        return f"tenant:{caller.tenant}"
+    return "client:" + hashlib.sha256(encode(_secrets(caller.headers))).hexdigest()
+
+
+def _secrets(headers: Mapping[str, str]) -> list[bytes]:
+    """The same whichever header carries the key, since SDK versions differ in that."""
+    given = {headers.get(name, "").removeprefix("Bearer ").strip() for name in KEY_HEADERS}
+    return sorted(each.encode(errors="surrogateescape") for each in given if each)

@@ -1,0 +1,176 @@
+"""DBOS, which sees that a working thread's steps are taken, here or by another worker.
+
+From the moment a thread starts work until it next stops, it has one workflow: a run. A run has no
+arguments. Its steps find their thread by its random id and return a boolean, so DBOS's tables hold
+nothing of any session.
+
+DBOS recovers a dead worker's workflows when told which worker is dead. Each worker therefore counts
+heartbeats in a row of its own, and watches the others' counts by its own clock.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+import sqlalchemy as sa
+from dbos import DBOS, DBOSClient, DBOSConfig, DBOSPortableJSONSerializer
+
+from secondchair.agents.storage import Storage
+from secondchair.agents.tables import workers
+from secondchair.wire.blocks import new_id
+from secondchair.wire.errors import ApiError, describe_crash
+
+log = logging.getLogger(__name__)
+
+# DBOS gives a workflow only to workers of the same version. Every release has this same workflow,
+# and the state is in our own tables, so that any release can finish what another began.
+_NAME, _VERSION, _QUEUE, _WORKFLOW = "secondchair", "1", "threads", "run"
+_BEATS_PER_TAKEOVER = 5
+_SWEEP = 500
+_PAUSE_AFTER_FAULT = 2.0
+
+
+class Runs:
+    """DBOS is global to a process, and so there can be one of these."""
+
+    def __init__(self, storage: Storage, takeover_after: float) -> None:
+        self._storage = storage
+        self._takeover_after = takeover_after
+        self._worker = new_id("worker_")
+        self._heard: dict[str, tuple[int, float]] = {}
+        self._steps: set[asyncio.Task[Any]] = set()
+        self._deadline = 0.0
+
+    def launch(
+        self, step: Callable[[str], Awaitable[bool]], loop: asyncio.AbstractEventLoop
+    ) -> None:
+        """Blocks. `step(run)` does a run's next piece of work, and says whether there is more."""
+
+        @DBOS.step(name="step")
+        async def checkpointed(run: str) -> bool:
+            taken = asyncio.run_coroutine_threadsafe(self._take(step, run), loop)
+            return await asyncio.wrap_future(taken)
+
+        @DBOS.workflow(name=_WORKFLOW)
+        async def drive() -> None:
+            while await checkpointed(DBOS.workflow_id or ""):
+                pass
+
+        database = self._storage.database
+        url = database.url.render_as_string(hide_password=False)
+        serializer = DBOSPortableJSONSerializer()  # The default is pickle.
+        config: DBOSConfig = {
+            "name": _NAME,
+            "application_version": _VERSION,
+            "executor_id": self._worker,
+            "system_database_url": url,
+            "system_database_engine": self._storage.writer if database.is_sqlite else None,
+            "serializer": serializer,
+            "sys_db_pool_size": 5,
+            "max_executor_threads": 4,
+            "use_listen_notify": False,
+            "enable_otlp": False,
+            "log_level": "ERROR",
+        }
+        with database.explained():
+            with self._storage.writer.begin() as connection:
+                self._beat(connection)
+            DBOS(config=config)
+            DBOS.launch()
+            DBOS.register_queue(_QUEUE)
+            self._client = DBOSClient(
+                system_database_engine=self._storage.writer,
+                serializer=serializer,
+                application_name=_NAME,
+            )
+
+    def enqueue(self, connection: sa.Connection, run: str) -> None:
+        self._client.enqueue_in_transaction(
+            connection,
+            {
+                "workflow_name": _WORKFLOW,
+                "queue_name": _QUEUE,
+                "workflow_id": run,
+                "app_version": _VERSION,
+            },
+        )
+
+    def wake(self) -> None:
+        DBOS.wake_queue(_QUEUE)
+
+    async def keep_watch(self) -> None:
+        """Run for as long as the worker does."""
+        while True:
+            try:
+                await asyncio.to_thread(self._look_round)
+            except Exception as error:
+                log.warning("agent workers cannot be checked: %s", describe_crash(error))
+            await asyncio.sleep(self._takeover_after / _BEATS_PER_TAKEOVER)
+
+    def stop(self, timeout: float) -> None:
+        """Begin no more steps. Those under way have `timeout` to store their results."""
+        self._deadline = self._deadline or time.monotonic() + timeout
+
+    async def drain(self) -> None:
+        if self._steps:
+            await asyncio.wait(self._steps, timeout=self._deadline - time.monotonic())
+        for step in self._steps:
+            step.cancel()
+        await asyncio.gather(*self._steps, return_exceptions=True)
+
+    def close(self) -> None:
+        """Blocks. With its row gone, this worker's runs are taken over without a wait."""
+        DBOS.destroy(destroy_registry=True)
+        with suppress(sa.exc.OperationalError), self._storage.writer.begin() as connection:
+            connection.execute(workers.delete().where(workers.c.id == self._worker))
+
+    async def _take(self, step: Callable[[str], Awaitable[bool]], run: str) -> bool:
+        """Raises no exception: DBOS would store it, and end the run with its thread at work."""
+        if self._deadline:
+            raise asyncio.CancelledError  # DBOS leaves a cancelled workflow to be recovered.
+        task = asyncio.current_task()
+        assert task
+        self._steps.add(task)
+        try:
+            return await step(run)
+        except Exception as error:
+            cause = error.cause if isinstance(error, ApiError) else describe_crash(error)
+            log.error("a step of %s failed, and will be taken again: %s", run, cause)
+            await asyncio.sleep(_PAUSE_AFTER_FAULT)
+            return True
+        finally:
+            self._steps.remove(task)
+
+    def _beat(self, connection: sa.Connection) -> None:
+        connection.execute(self._storage.database.adding(workers), {"id": self._worker, "beats": 1})
+
+    def _look_round(self) -> None:
+        # Runs first: a worker has its row before it has any, so one without a row is gone.
+        pending = DBOS.list_workflows(status="PENDING", load_input=False, load_output=False)
+        with self._storage.writer.begin() as connection:
+            self._beat(connection)
+            silent = self._silent(dict(connection.execute(sa.select(workers)).all()))
+            if silent:
+                connection.execute(workers.delete().where(workers.c.id.in_(silent)))
+        alive = self._heard.keys() - silent
+        if dead := {run.executor_id for run in pending if run.executor_id} - alive:
+            log.info("taking over the agent sessions of %d workers", len(dead))
+            DBOS.recover_workflows(list(dead))
+            self.wake()
+        finished = DBOS.list_workflows(
+            status="SUCCESS", limit=_SWEEP, load_input=False, load_output=False
+        )
+        if finished:
+            DBOS.delete_workflows([run.workflow_id for run in finished])
+
+    def _silent(self, beats: dict[str, int]) -> set[str]:
+        moment, known = time.monotonic(), self._heard
+        self._heard = {
+            worker: known[worker] if known.get(worker, (0, 0))[0] == count else (count, moment)
+            for worker, count in beats.items()
+        }
+        limit = moment - self._takeover_after
+        return {worker for worker, (_, heard) in self._heard.items() if heard < limit}

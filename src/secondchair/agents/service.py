@@ -1,0 +1,54 @@
+"""One worker's share of Managed Agents: started on first use, stopped with the worker."""
+
+import asyncio
+from functools import partial
+
+from secondchair.agents import prompt, step
+from secondchair.agents.feed import Feed
+from secondchair.agents.log import Log
+from secondchair.agents.runs import Runs
+from secondchair.agents.storage import Storage
+from secondchair.engine.engine import Engine
+from secondchair.store.prices import Prices
+
+
+class Service:
+    def __init__(
+        self, engine: Engine, operations: step.Operations, loop: asyncio.AbstractEventLoop
+    ) -> None:
+        """Blocks, so call it on a thread. Unfinished sessions go on once `start` is called."""
+        config = engine.config
+        storage = Storage(config, engine.keyring)
+        self._runs = runs = Runs(storage, config.agents.takeover_after)
+        feed, prices = Feed(storage), Prices(config)
+        prices.load()
+        log = Log(storage, feed, runs)
+        self.services = step.Services(
+            prompt.for_sessions(engine), operations, prices, storage, feed, log
+        )
+        self._chores: list[asyncio.Task[None]] = []
+        try:
+            runs.launch(partial(step.take, self.services), loop)
+        except BaseException:
+            self._close()
+            raise
+
+    def start(self) -> None:
+        chores = self.services.feed.poll(), self._runs.keep_watch()
+        self._chores = [asyncio.create_task(chore) for chore in chores]
+
+    def draining(self) -> None:
+        self._runs.stop(self.services.engine.config.server.drain_timeout)
+        self.services.feed.end_streams()
+
+    async def aclose(self) -> None:
+        self.draining()
+        await self._runs.drain()
+        for chore in self._chores:
+            chore.cancel()
+        await asyncio.gather(*self._chores, return_exceptions=True)
+        await asyncio.to_thread(self._close)
+
+    def _close(self) -> None:
+        self._runs.close()
+        self.services.storage.close()

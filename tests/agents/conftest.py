@@ -1,0 +1,41 @@
+"""`gateway` is in front of each kind of upstream in turn; `office` in front of the Claude API."""
+
+import pytest
+
+from tests.agents.talking import settings
+from tests.clouds.fakes import ENV, FakeBedrock
+from tests.harness import FakeAnthropic, FakeOpenAI
+from tests.operations.postgres import postgres, postgres_url  # noqa: F401
+from tests.web.fakes import FakeSearxng, FakeSite
+
+UPSTREAMS = {"anthropic": FakeAnthropic, "bedrock": FakeBedrock, "openai": FakeOpenAI}
+
+
+@pytest.fixture
+def site(fakes):
+    return fakes(FakeSite)
+
+
+@pytest.fixture
+def search(fakes):
+    return fakes(FakeSearxng)
+
+
+@pytest.fixture
+def in_front_of(gateways, fakes, site, search):
+    def gateway(kind):
+        web = {"search": search.settings(), "fetch": site.settings()}
+        config = settings(fakes(UPSTREAMS[kind]), retention="standard", **web)
+        return gateways(config, env=ENV)
+
+    return gateway
+
+
+@pytest.fixture(params=UPSTREAMS)
+def gateway(request, in_front_of):
+    return in_front_of(request.param)
+
+
+@pytest.fixture
+def office(in_front_of):
+    return in_front_of("anthropic")

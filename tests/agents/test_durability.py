@@ -1,0 +1,214 @@
+"""A session outlives its client, its worker and its replica."""
+
+import base64
+import itertools
+import os
+import signal
+from collections import Counter
+
+import anthropic
+import pytest
+
+from tests.agents.talking import (
+    CONSULTATION,
+    IDLE,
+    LOOKUP,
+    RUNNING,
+    WORKER,
+    Talk,
+    advised_by,
+    of_type,
+    outline,
+    query,
+    roster,
+    said,
+    settings,
+    tool_result,
+    until,
+)
+from tests.harness import ADVISOR, EXECUTOR, Gate, Reply, Stall, call, eventually
+
+# The model calls of the turn under test, by the reply that each gives.
+STEPS = ("Asking.", "Advice.", "Looking.", "Finished.")
+WHOLE_TURN = [
+    *("user.message", RUNNING, "agent.message", *CONSULTATION, "agent.message"),
+    *("agent.custom_tool_use", IDLE, "user.custom_tool_result", RUNNING, "agent.message", IDLE),
+]
+
+
+class Script:
+    """Plays that turn for any number of sessions, each known by its first message."""
+
+    def __init__(self, model):
+        self.calls = Counter()
+        self.faults = {}
+        model.respond("*", self._reply)
+
+    def _reply(self, seen):
+        name = seen.prompt.partition("<<")[2].partition(">>")[0]
+        step = 1 if seen.model == ADVISOR else 0
+        if seen.model == EXECUTOR and "Advice." in seen.prompt:
+            step = 3 if "Found it." in seen.prompt else 2
+        self.calls[name, step] += 1
+        calls = {0: [call("advisor")], 2: [call("lookup")]}.get(step, [])
+        return Reply(STEPS[step], *calls, fault=self.faults.pop((name, step), None))
+
+    def counts(self, name):
+        return [self.calls[name, step] for step in range(len(STEPS))]
+
+
+def answer(talk):
+    events = talk.settled()
+    if events[-1].stop_reason.type == "requires_action":
+        talk.send(tool_result(of_type(events, "agent.custom_tool_use")[0]))
+
+
+def finish(talk, client):
+    talk.client = client
+    answer(talk)
+    events = talk.settled()
+    assert outline(events) == WHOLE_TURN
+    assert len({event.id for event in events}) == len(events)
+    starts, ends = (of_type(events, f"span.model_request_{side}") for side in ("start", "end"))
+    assert [end.model_request_start_id for end in ends] == [start.id for start in starts]
+    assert (len(starts), len(talk.threads())) == (3, 2)
+    return events
+
+
+def new_talk(gateway):
+    return Talk(gateway.client, tools=[LOOKUP], multiagent=advised_by())
+
+
+def held_at_each_step(gateway, script):
+    """A session stalled early and one stalled late in each model call, and one left idle."""
+    talks = {}
+    for step, phase in itertools.product(range(len(STEPS)), ("headers", "end")):
+        name = f"{step} {phase}"
+        script.faults[name, step] = stall = Stall(at=phase)
+        talks[name] = talk = new_talk(gateway)
+        talk.send(f"<<{name}>>")
+        if step == 3:
+            answer(talk)
+        stall.wait()
+    talks["waiting"] = new_talk(gateway)
+    talks["waiting"].turn("<<waiting>>")
+    return talks
+
+
+def finish_all(talks, before, script, client):
+    for name, talk in talks.items():
+        assert finish(talk, client)[: len(before[name])] == before[name]
+        # Only the call that was cut off is made again.
+        assert script.counts(name) == [1 + name.startswith(str(step)) for step in range(len(STEPS))]
+
+
+def test_killed_at_each_step_the_gateway_finishes_unasked(start_gateway, fake_anthropic, model):
+    gateway, script = start_gateway(settings(fake_anthropic)), Script(model)
+    talks = held_at_each_step(gateway, script)
+    before = {name: talk.history() for name, talk in talks.items()}
+    gateway.kill()
+    gateway.start()
+
+    eventually(lambda: not query(gateway, "SELECT 1 FROM agent_threads WHERE run > ''"), 30)
+    finish_all(talks, before, script, gateway.client)
+
+
+def test_killed_in_full_flow_it_repeats_no_call_that_was_stored(
+    start_gateway, fake_anthropic, model
+):
+    gateway, script = start_gateway(settings(fake_anthropic)), Script(model)
+    talks, gate = {str(number): new_talk(gateway) for number in range(20)}, Gate(at="headers")
+    for name, talk in talks.items():
+        script.faults[name, 0] = gate
+        talk.send(f"<<{name}>>")
+    eventually(lambda: len(model.requests) == len(talks))
+    gate.open()
+    eventually(lambda: len(model.requests) >= 2.2 * len(talks))
+    gateway.kill()
+
+    results = """SELECT count(*) FROM agent_events JOIN agent_threads ON thread = id WHERE
+        session = ? AND type IN ('span.model_request_end', 'agent.thread_message_received')"""
+    stored = {name: query(gateway, results, talk.id)[0][0] for name, talk in talks.items()}
+    assert 0 < sum(stored.values()) < 3 * len(talks)
+    gateway.start()
+    for name, talk in talks.items():
+        finish(talk, gateway.client)
+        assert script.counts(name)[: stored[name]] == [1] * stored[name]
+
+
+def test_a_stop_lets_the_step_under_way_finish_and_hands_on_the_rest(
+    start_gateway, fake_anthropic, model
+):
+    gateway = start_gateway({**settings(fake_anthropic), "agents": {"takeover_after": 600}})
+    member, gate = gateway.client.beta.agents.create(name="digger", model=WORKER), Gate()
+    sending = call("send_to_agent", {"agent": "digger", "message": "Dig."})
+    model.queue(EXECUTOR, Reply(sending, fault=gate))
+    talk = Talk(gateway.client, multiagent=roster(member.id))
+    with talk.listen() as stream:
+        talk.send("Go.")
+        gate.wait()
+        gateway.signal()
+        with pytest.raises(anthropic.APIStatusError, match="Open the stream again"):
+            until(stream)
+    gate.open()
+    assert (gateway.wait(), len(model.requests)) == (0, 1)
+
+    gateway.start()
+    talk.client = gateway.client
+    assert len(of_type(talk.settled(), "agent.thread_message_received")) == 1
+    assert len(model.sent_to(WORKER)) == 1
+    assert "error" not in gateway.log.lower()
+
+
+def test_any_worker_takes_a_sessions_events_and_streams_it(start_gateway, fake_anthropic, model):
+    gateway = start_gateway(settings(fake_anthropic, server={"workers": 2}))
+    talk = Talk(gateway.client)
+    with talk.listen() as stream:
+        for _ in range(8):
+            with gateway.sdk() as talk.client:  # A new connection may reach either worker.
+                talk.send("Hello.")
+            assert said(until(stream)) == ["OK."]
+    assert len(model.requests) == 8
+
+
+@pytest.fixture
+def replicas(start_gateway, fake_anthropic, postgres_url):
+    env = {"SECONDCHAIR_SEALING_KEYS": base64.b64encode(os.urandom(32)).decode()}
+    return lambda: start_gateway(settings(fake_anthropic, database_url=postgres_url), env=env)
+
+
+def test_on_postgresql_the_surviving_replica_finishes(replicas, model):
+    doomed, script = replicas(), Script(model)
+    talks = held_at_each_step(doomed, script)
+    before = {name: talk.history() for name, talk in talks.items()}
+    survivor = replicas()
+    doomed.kill()
+
+    # The survivor has had no request at all.
+    eventually(lambda: sum(count == 2 for count in script.calls.values()) == 8, 30)
+    finish_all(talks, before, script, survivor.client)
+
+
+def test_replicas_share_streams_and_interrupts_and_a_frozen_one_stores_nothing_twice(
+    replicas, model
+):
+    stall, gate = Stall(), Gate()
+    model.queue(EXECUTOR, Reply("Too late.", fault=gate), Reply("Cut off.", fault=stall), "Once.")
+    first = replicas()
+    talk = Talk(first.client)
+    talk.send("Go.")
+    gate.wait()
+    second = replicas()
+    talk.client = second.client
+    with talk.listen() as stream:
+        first.signal(signal.SIGSTOP)
+        stall.wait()
+        first.signal(signal.SIGCONT)
+        gate.open()
+        talk.client = first.client
+        talk.send({"type": "user.interrupt"}, "Again.")
+        assert outline(until(stream)) == ["user.interrupt", IDLE]
+        assert said(until(stream)) == ["Once."]
+    assert model.requests[1].hung_up.wait(5)
+    assert "Cut off." not in said(talk.history())
+    assert len(of_type(talk.history(), "span.model_request_end")) == 2
