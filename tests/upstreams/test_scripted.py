@@ -59,6 +59,10 @@ after = "lookup"
 text = "{model} read: {result}"
 
 [[rule]]
+contains = "remind me"
+text = "You were told: {advice}"
+
+[[rule]]
 contains = "busy"
 status = 529
 """
@@ -127,7 +131,8 @@ def test_advice_is_plain_sealed_or_truncated(gateway):
     assert advice(plain) == [{"type": "advisor_result", "text": "Use a heap."}]
     sealed = gateway.ask(tools=[advisor_tool(SEALED_ADVISOR)])
     assert advice(sealed)[0]["type"] == "advisor_redacted_result"
-    assert "Use a heap." in text_of(sealed)
+    later = gateway.ask([user("Hello."), assistant(sealed), user("Remind me.")])
+    assert text_of(later) == "You were told: Use a heap."
     truncated = gateway.ask("Advise at length.", tools=[advisor_tool(max_tokens=1024)])
     assert advice(truncated)[0]["stop_reason"] == "max_tokens"
 

@@ -17,7 +17,7 @@ LABEL = "[scripted]"
 Pause = Annotated[float, Meta(ge=0, le=86_400)]
 
 _QUOTED = 400
-_PLACEHOLDER = re.compile(r"\{(model|prompt|result)}")
+_PLACEHOLDER = re.compile(r"\{(model|prompt|result|advice)}")
 _URL = re.compile(r"""https?://[^\s<>"')]*[^\s<>"').,;:!?]""")
 
 

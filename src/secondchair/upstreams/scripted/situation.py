@@ -5,7 +5,7 @@ from operator import itemgetter
 
 from msgspec import Struct
 
-from secondchair.wire.blocks import Block, blocks_of, text_of
+from secondchair.wire.blocks import ADVISOR, Block, blocks_of, text_of
 from secondchair.wire.codec import Json
 
 
@@ -22,16 +22,20 @@ class Situation(Struct, frozen=True):
     """The tools whose results end the conversation."""
     result: str
     """The text of those results."""
+    advice: str
+    """The advisor's latest result, from this turn or an earlier one."""
 
     @classmethod
     def of(cls, model: str, body: Json) -> "Situation":
         prompt, calls, results = "", dict[str, str](), list[Block]()
-        tools = list(body.get("tools") or ())
+        advice, tools = "", list(body.get("tools") or ())
         for role, messages in groupby(body["messages"], itemgetter("role")):
             blocks = [block for message in messages for block in blocks_of(message["content"])]
             for block in blocks:
                 if block["type"] == "tool_use":
                     calls[block["id"]] = block["name"]
+                elif block["type"] == "tool_result" and calls.get(block["tool_use_id"]) == ADVISOR:
+                    advice = _readable(block)
                 elif block["type"] == "tool_addition" and block["tool"].get("definition"):
                     tools.append(block["tool"]["definition"])
             if role == "user":
@@ -55,6 +59,7 @@ class Situation(Struct, frozen=True):
             called=list(calls.values()),
             answered=[calls.get(each["tool_use_id"], "") for each in results],
             result="\n".join(map(_readable, results)),
+            advice=advice,
         )
 
 
