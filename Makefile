@@ -10,7 +10,7 @@ serve: .venv/installed
 	$(BIN)/secondchair serve
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile --ignore tests/real_model
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

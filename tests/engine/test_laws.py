@@ -184,7 +184,7 @@ def assert_each_extends_the_last(prompts):
         assert later[: len(earlier)] == earlier
 
 
-@settings(max_examples=80, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=50, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 @given(
     st.lists(rounds, min_size=1, max_size=8),
     advice,

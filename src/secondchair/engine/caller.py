@@ -24,5 +24,7 @@ class Caller(Struct, frozen=True):
     """Patterns of the models allowed; None allows all."""
     metered: tuple[str, ...] = ()
     """Patterns of the models with a rate limit, which only a local advisor can obey."""
+    limited: bool = False
+    """Whether it has a budget or a rate limit, which only metered routes can keep to."""
     admit: Callable[[Target], Awaitable[None]] = _unlimited
     """Counts one use of a model. Raises ApiError when over a limit."""

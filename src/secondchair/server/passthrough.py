@@ -21,6 +21,9 @@ def claude_api(engine: Engine) -> str | None:
 
 async def passthrough(visit: Visit, engine: Engine) -> web.StreamResponse:
     http, caller, record = visit.http, visit.caller, visit.record
+    if caller.limited and http.method != "GET":
+        message = "This key has limits, and the gateway cannot meter this route. Use /v1/messages."
+        raise ApiError(403, message, cause="unmetered route")
     is_file = http.content_type.startswith("multipart/")
     body, data = None, None
     if http.body_exists and not is_file:
