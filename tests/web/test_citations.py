@@ -33,7 +33,8 @@ def test_a_claim_comes_back_cited_to_its_result_and_passage(gateway, model, sear
     search.results = RESULTS
     answer = (
         "Here is what I found. The bridge opened to traffic in 1937. I like towers.\n"
-        "- The **Eiffel Tower** stands 330 metres tall.\n\n富士山の標高は3776メートルです。以上です。"
+        "- The **Eiffel Tower** stands 330 metres tall.\n\n"
+        "富士山の標高は3776メートルです。以上です。"
     )
     model.queue(EXECUTOR, Reply(SEARCH), answer)
     message = gateway.ask(tools=[search_tool()], stream=stream)
@@ -177,6 +178,9 @@ def evidence_of(*texts, max_quote=150):
         "Bananas are rich in potassium.",
         "富士山には五つの湖があり、観光客に人気です。",
         "OK.",
+        "## The Eiffel Tower",
+        "About the Golden Gate Bridge:",
+        "I love the Eiffel Tower.",
     ],
 )
 def test_what_no_source_says_is_not_cited(claim):

@@ -206,7 +206,7 @@ async def test_a_parser_that_crashes_or_hangs_costs_one_call(parsers, fate, monk
         asyncio.get_running_loop().call_later(0.05, os.kill, pid, signal.SIGKILL)
     with (
         monkeypatch.context() as patch,
-        pytest.raises(WebError, match="crashed|in time") as failure,
+        pytest.raises(WebError, match=r"crashed|in time") as failure,
     ):
         patch.setattr(parsers, "_timeout", 0.2 if fate == "hang" else 20)
         await parsers.extract(b"Two." * 500_000, "text/plain", "http://a.example/")

@@ -48,10 +48,14 @@ def sentences(text: str, start: int = 0, end: int | None = None) -> Iterator[tup
         start = stop
 
 
+def fold(text: str) -> str:
+    """Without the differences of case and width."""
+    return text.lower() if text.isascii() else unicodedata.normalize("NFKC", text).casefold()
+
+
 def terms(text: str) -> list[str]:
     """Words and numbers, and pairs of characters where a script has no spaces. Links give none."""
-    text = _ADDRESS.sub(" ", text)
+    text = fold(_ADDRESS.sub(" ", text))
     if text.isascii():
-        return _ASCII_WORD.findall(text.lower())
-    text = unicodedata.normalize("NFKC", text).casefold()
+        return _ASCII_WORD.findall(text)
     return _WORD.findall(text) + _PAIR.findall(text) + _ALONE.findall(text)

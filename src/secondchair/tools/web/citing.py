@@ -9,7 +9,6 @@ from secondchair.tools.web.evidence import Evidence
 from secondchair.web.terms import SENTENCE_END, SENTENCE_END_REACH
 from secondchair.wire.events import BlockDelta, BlockStart, BlockStop, Event
 
-_READ_PER_BATCH = 16_000
 _MAX_CLAIM = 2000
 
 
@@ -44,7 +43,6 @@ class Citer:
                 self._cite(out)
                 self._pieces = None
             out.append(event)
-        self._evidence.read(_READ_PER_BATCH)
         return out
 
     def _write(self, text: str, out: list[Event]) -> None:

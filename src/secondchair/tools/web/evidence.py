@@ -3,28 +3,32 @@
 A passage supports a claim when it holds most of the claim's words, the rarer counting for more,
 and when every number in the claim stands in it or close by. This finds quotation and light
 paraphrase. It does not judge meaning, and leaves a translated claim uncited.
+
+Building an index would hold up every stream in the worker. Instead the claim's stems are sought as
+substrings in stretches of the sources, and only the best few stretches are cut into sentences.
 """
 
+import heapq
 import math
 import re
-from collections import Counter, defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import cached_property
+from itertools import chain, islice
 from typing import NamedTuple
 
 from secondchair.tools.web.printed import printed_spans
-from secondchair.web.terms import sentences, terms
+from secondchair.web.terms import MAX_SENTENCE, fold, sentences, terms
 from secondchair.wire.codec import Json
 
-MAX_CHARS = 2_000_000
-"""How much is indexed for one request, newest first. About what the largest context holds."""
-
+_STRETCH = 1200
+_MAX_STRETCHES = 2000
+"""The newest are searched: about as much as the largest context holds."""
+_CANDIDATES = 6
 _SUPPORT = 0.55
 """The share of a claim's weight that its passages must hold together."""
 _CONTRIBUTION = 0.25
 """The share that each of them must add."""
-_CANDIDATES = 12
-_COMMON = 1000
-"""A term in more passages than this nominates none of them."""
 _NEARBY = 400
 _STEM = 6
 
@@ -34,8 +38,14 @@ _FILLER = frozenset(
     their them then there these they this those to us was we were what when where which while who
     will with would you your""".split()  # noqa: SIM905
 )
-_JAPANESE_FILLER = re.compile("[\u3041-\u309f]+")
+# Hiragana is mostly particles and endings, which a paraphrase changes freely.
+_HIRAGANA = re.compile("[\u3041-\u309f]")
+_WITH_HIRAGANA = 0.3
 _LIST_NUMBER = re.compile(r"^\W*\d+[.)]\s|\[\d+]")
+_NO_CLAIM = (":", "?", "：", "？", ":**")
+"""How a lead-in or a question ends. Like a heading, it asserts nothing."""
+
+Weights = dict[str, float]
 
 
 class Source(NamedTuple):
@@ -50,10 +60,100 @@ class _Passage(NamedTuple):
     source: Source
     start: int
     end: int
+    stems: set[str]
+    title_stems: set[str]
 
-    @property
-    def text(self) -> str:
-        return self.source.text[self.start : self.end]
+
+class _Stretch:
+    """The sentences that begin between two offsets."""
+
+    def __init__(self, source: Source, start: int, end: int) -> None:
+        self._source, self._start, self._end = source, start, end
+        self.folded = fold(source.text[start : end + MAX_SENTENCE]).replace(",", "")
+
+    @cached_property
+    def passages(self) -> list[_Passage]:
+        source, title = self._source, _stems(self._source.title)
+        spans = sentences(source.text, max(0, self._start - MAX_SENTENCE), self._end + MAX_SENTENCE)
+        return [
+            _Passage(source, start, end, _stems(source.text[start:end]), title)
+            for start, end in spans
+            if self._start <= start < self._end
+        ]
+
+
+class Evidence:
+    def __init__(self) -> None:
+        self._added: list[Iterator[_Stretch]] = []
+        self._stretches: list[_Stretch] = []
+        self._holders: dict[str, list[int]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._added or self._stretches)
+
+    def add(self, source: Source) -> None:
+        starts = range(0, len(source.text), _STRETCH)
+        self._added.append(_Stretch(source, start, start + _STRETCH) for start in starts)
+
+    def add_printed(self, printed: str, sources: list[Source]) -> None:
+        """Only those sentences of `sources` that filter code passed on."""
+        spans = printed_spans(printed, [source.text for source in sources])
+        self._added.append(_Stretch(sources[page], *span) for page, span in spans)
+
+    def citations(self, claim: str) -> list[Json]:
+        stems = [
+            stem for stem in sorted(_stems(_LIST_NUMBER.sub("", claim))) if _HIRAGANA.sub("", stem)
+        ]
+        if len(stems) < 2 or claim.startswith("#") or claim.rstrip().endswith(_NO_CLAIM):
+            return []
+        self._take_in()
+        weights = {stem: self._weight(stem) for stem in stems}
+        total = sum(weights.values())
+        chosen: list[_Passage] = []
+        left = weights
+        while best := self._best(left, weights, total * _CONTRIBUTION):
+            chosen.append(best)
+            left = {stem: weight for stem, weight in left.items() if stem not in best.stems}
+        # A claim names its subject, where a passage often leaves that to its page's title.
+        missing = set(left).difference(*(passage.title_stems for passage in chosen))
+        if _worth(left, missing) > total * (1 - _SUPPORT) or not _has_numbers(chosen, missing):
+            return []
+        if missing and len(stems) - len(missing) < 3 and not any(map(str.isdigit, stems)):
+            return []  # All that they share is a name.
+        cited = (passage.source.cite(*_quote(passage, weights)) for passage in chosen)
+        return list(filter(None, cited))
+
+    def _take_in(self) -> None:
+        if self._added:
+            newest_first = chain(*reversed(self._added), self._stretches)
+            self._stretches = list(islice(newest_first, _MAX_STRETCHES))
+            self._added, self._holders = [], {}
+
+    def _weight(self, stem: str) -> float:
+        if stem not in self._holders:
+            found = [at for at, stretch in enumerate(self._stretches) if stem in stretch.folded]
+            self._holders[stem] = found
+        # A word that no source has is the model's own, and weighs as an ordinary rare one.
+        holders = len(self._holders[stem]) or 3
+        weight = math.log(1 + (len(self._stretches) + 10) / (holders + 2))
+        return weight * _WITH_HIRAGANA if _HIRAGANA.search(stem) else weight
+
+    def _best(self, wanted: Weights, whole: Weights, least: float) -> _Passage | None:
+        """The passage that holds the most of `wanted`, and at least two of the claim's stems."""
+        votes: defaultdict[int, float] = defaultdict(float)
+        for stem, weight in wanted.items():
+            for at in self._holders[stem]:
+                votes[at] += weight
+        best, best_rank = None, (least, 0.0, 0)
+        for at in heapq.nlargest(_CANDIDATES, votes, key=votes.__getitem__):
+            if votes[at] < best_rank[0] * 0.999:  # the sums differ in their rounding
+                break
+            for passage in self._stretches[at].passages:
+                held = passage.stems
+                rank = _worth(wanted, held), _worth(whole, held | passage.title_stems), -len(held)
+                if rank > best_rank and len(held.intersection(whole)) > 1:
+                    best, best_rank = passage, rank
+        return best
 
 
 def _stems(text: str) -> set[str]:
@@ -64,104 +164,21 @@ def _stems(text: str) -> set[str]:
     }
 
 
-class Evidence:
-    def __init__(self) -> None:
-        self._unread: deque[Iterator[_Passage]] = deque()
-        self._room = MAX_CHARS
-        self._passages: list[_Passage] = []
-        self._holders: defaultdict[str, list[int]] = defaultdict(list)
-
-    def __bool__(self) -> bool:
-        return bool(self._unread or self._passages)
-
-    def add(self, source: Source) -> None:
-        self._unread.appendleft(_Passage(source, *span) for span in sentences(source.text))
-
-    def add_printed(self, printed: str, sources: list[Source]) -> None:
-        """Only those passages of `sources` that filter code passed on."""
-        spans = printed_spans(printed, [source.text for source in sources])
-        self._unread.appendleft(_Passage(sources[page], *span) for page, span in spans)
-
-    def read(self, chars: float = math.inf) -> None:
-        """Index some more, so that the work is spread over a stream's first deltas."""
-        while self._unread and chars > 0 and self._room > 0:
-            if (passage := next(self._unread[0], None)) is None:
-                self._unread.popleft()
-                continue
-            for stem in _stems(passage.text):
-                self._holders[stem].append(len(self._passages))
-            self._passages.append(passage)
-            chars -= passage.end - passage.start
-            self._room -= passage.end - passage.start
-
-    def citations(self, claim: str) -> list[Json]:
-        stems = _stems(_LIST_NUMBER.sub("", claim))
-        stems = {stem for stem in stems if not _JAPANESE_FILLER.fullmatch(stem)}
-        if len(stems) < 2:
-            return []
-        self.read()
-        weights = {stem: self._weight(stem) for stem in sorted(stems)}
-        total = sum(weights.values())
-        chosen: list[_Passage] = []
-        left = dict(weights)
-        while best := self._best(left, weights, total * _CONTRIBUTION):
-            chosen.append(best)
-            for stem in _stems(best.text):
-                left.pop(stem, None)
-        if not chosen:
-            return []
-        # A claim names its subject, where a passage often leaves that to its page's title.
-        titles = _stems(" ".join(passage.source.title for passage in chosen))
-        missing = sum(weight for stem, weight in left.items() if stem not in titles)
-        if missing > total * (1 - _SUPPORT) or not _has_numbers(chosen, set(left) - titles):
-            return []
-        cited = (passage.source.cite(*_quote(passage, weights)) for passage in chosen)
-        return list(filter(None, cited))
-
-    def _weight(self, stem: str) -> float:
-        """A word that no source has is the model's own, and weighs as an ordinary rare one."""
-        holders = len(self._holders.get(stem, ())) or 3
-        return math.log(1 + (len(self._passages) + 10) / (holders + 2))
-
-    def _best(
-        self, wanted: dict[str, float], whole: dict[str, float], least: float
-    ) -> _Passage | None:
-        """The passage that holds the most of `wanted`, and at least two of the claim's stems."""
-        lists = sorted(((self._holders.get(stem, []), wanted[stem]) for stem in wanted), key=_size)
-        votes: Counter[int] = Counter()
-        for holders, weight in lists:
-            if len(holders) <= _COMMON or not votes:
-                for index in holders[-_COMMON:]:
-                    votes[index] += weight  # type: ignore[assignment]
-        best, best_rank = None, (least, 0.0, -math.inf)
-        for index, _ in votes.most_common(_CANDIDATES):
-            passage = self._passages[index]
-            held, title = _stems(passage.text), _stems(passage.source.title)
-            rank = (
-                sum(weight for stem, weight in wanted.items() if stem in held),
-                sum(weight for stem, weight in whole.items() if stem in held or stem in title),
-                -len(held),
-            )
-            if rank > best_rank and len(held & whole.keys()) > 1:
-                best, best_rank = passage, rank
-        return best
-
-
-def _size(entry: tuple[list[int], float]) -> int:
-    return len(entry[0])
+def _worth(weights: Weights, held: set[str]) -> float:
+    return sum(weight for stem, weight in weights.items() if stem in held)
 
 
 def _has_numbers(passages: list[_Passage], stems: set[str]) -> bool:
     """A citation beside a figure that its source does not give would be worse than none."""
     numbers = {stem for stem in stems if stem[:1].isdigit()}
-    for source, start, end in passages if numbers else ():
-        numbers -= _stems(source.text[max(0, start - _NEARBY) : end + _NEARBY])
+    for each in passages if numbers else ():
+        numbers -= _stems(each.source.text[max(0, each.start - _NEARBY) : each.end + _NEARBY])
     return not numbers
 
 
-def _quote(passage: _Passage, weights: dict[str, float]) -> tuple[int, int]:
+def _quote(passage: _Passage, weights: Weights) -> tuple[int, int]:
     """The passage without its margins, or as much of it as may be quoted, where it matches best."""
-    text, limit = passage.text, passage.source.max_quote
+    text, limit = passage.source.text[passage.start : passage.end], passage.source.max_quote
     start, end = len(text) - len(text.lstrip()), len(text.rstrip())
     if limit and end - start > limit:
         last = end - limit
@@ -169,8 +186,7 @@ def _quote(passage: _Passage, weights: dict[str, float]) -> tuple[int, int]:
         starts = [start, *(text.find(" ", at - 1, at + 9) + 1 or at for at in steps)]
 
         def worth(at: int) -> float:
-            held = _stems(text[at : at + limit])
-            return sum(weight for stem, weight in weights.items() if stem in held)
+            return _worth(weights, _stems(text[at : at + limit]))
 
         start = max(starts, key=worth)
         if start + limit < end:
