@@ -142,7 +142,15 @@ def test_a_source_that_the_cloud_cannot_read_is_refused_by_its_path(cloud, gatew
 
 @on("bedrock")
 def test_a_tool_schema_that_only_looks_like_a_source_is_sent(cloud, gateway):
-    assert changes(post(gateway, tools=[client_tool(input_examples=[{"type": "url"}])])) == set()
+    assert (
+        changes(
+            post(
+                gateway,
+                tools=[client_tool(input_examples=[{"source": {"kind": "url"}, "type": "url"}])],
+            )
+        )
+        == set()
+    )
 
 
 @on("bedrock")

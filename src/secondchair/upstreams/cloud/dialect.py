@@ -27,11 +27,7 @@ class Fitter:
         self._known_fields = {name for name, known in dialects.common_fields.items() if known}
         self._known_fields.update(*dialects.beta_fields.values())
         self._refused = [name for name, refused in self.dialect.refuses.items() if refused]
-        self._unread = {
-            kind: b'"type":"%b"' % kind.encode()
-            for kind, read in self.dialect.sources.items()
-            if not read
-        }
+        self._unread = [kind for kind, read in self.dialect.sources.items() if not read]
         # A client sends the same flags every time.
         self._flags = lru_cache(64)(self._sort_flags)
 
@@ -69,7 +65,7 @@ class Fitter:
                 f"The request is {len(data)} bytes, and {self._who} takes at most {limit}."
                 " Send fewer or smaller images and documents.",
             )
-        if not any(mark in data for mark in self._unread.values()):
+        if not self._unread or b'"source":{' not in data:
             return
         for path, block in notable_blocks(body["messages"]):
             if block["type"] in ("image", "document") and block["source"]["type"] in self._unread:

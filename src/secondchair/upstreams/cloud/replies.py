@@ -1,5 +1,6 @@
 """A cloud's successful replies, in the Claude API's format."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any
 
@@ -41,7 +42,7 @@ class CloudReply:
         self._reply.finish()
 
 
-class StreamReply(CloudReply):
+class StreamReply(CloudReply, ABC):
     """Gives whole events only, so that an error can be replaced before any of it has left."""
 
     content_type = "text/event-stream; charset=utf-8"
@@ -56,8 +57,9 @@ class StreamReply(CloudReply):
                 return events
         return b""
 
+    @abstractmethod
     def _convert(self, chunk: bytes) -> bytes:
-        raise NotImplementedError
+        """The events that these bytes complete."""
 
     def _frame(self, event: bytes) -> bytes:
         try:
