@@ -156,14 +156,34 @@ def _block(index, block, *deltas):
 _PAGE = {"type": "document", "source": {"type": "text", "data": "It is 330 metres tall."}}
 _WRITTEN = [
     {"type": "thinking", "thinking": "a", "signature": "s"},
-    *_pair("advisor", "srvtoolu_sc_1", {}, {"type": "advisor_redacted_result", "encrypted_content": BLOB}),
-    *_pair("web_fetch", "srvtoolu_sc_2", {"url": "u"}, {"type": "web_fetch_result", "url": "u", "content": _PAGE}),
-    *_pair("web_search", "srvtoolu_01", {"query": "q"}, [{"type": "web_search_result", "url": "u", "title": "t", "encrypted_content": "E"}]),
-    *_pair("code_execution", "srvtoolu_sc_3", {"code": "1"}, {"type": "code_execution_result", "stdout": "", "stderr": "", "return_code": 0}),
+    *_pair(
+        "advisor",
+        "srvtoolu_sc_1",
+        {},
+        {"type": "advisor_redacted_result", "encrypted_content": BLOB},
+    ),
+    *_pair(
+        "web_fetch",
+        "srvtoolu_sc_2",
+        {"url": "u"},
+        {"type": "web_fetch_result", "url": "u", "content": _PAGE},
+    ),
+    *_pair(
+        "web_search",
+        "srvtoolu_01",
+        {"query": "q"},
+        [{"type": "web_search_result", "url": "u", "title": "t", "encrypted_content": "E"}],
+    ),
+    *_pair(
+        "code_execution",
+        "srvtoolu_sc_3",
+        {"code": "1"},
+        {"type": "code_execution_result", "stdout": "", "stderr": "", "return_code": 0},
+    ),
     {"type": "text", "text": "b", "citations": [{"type": "x", "encrypted_index": "E"}]},
     {"type": "server_tool_use", "id": "srvtoolu_sc_4", "name": "advisor", "input": {}},
     {"type": "tool_use", "id": "a.b", "name": "t", "input": {}},
-]  # fmt: skip
+]
 _RESULT = [{"type": "tool_result", "tool_use_id": "a.b", "content": [_PAGE]}]
 _CALL = {"index": 0, "id": "c", "function": {"name": "advisor", "arguments": "{}"}}
 

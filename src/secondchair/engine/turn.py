@@ -1,5 +1,6 @@
 """One request's state, as the loop and the tools see it."""
 
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import aclosing, contextmanager
 from typing import TYPE_CHECKING
@@ -42,13 +43,15 @@ class Turn:
         self.reply_headers: Mapping[str, str] = {}
         self._query = query
         self._classes = tools
-        self.tools = {name: tools[name](self, declared) for name, declared in plan.local.items()}
+        # Weak, so that the conversation is freed when the turn ends and not at some collection.
+        this: Turn = weakref.proxy(self)
+        self.tools = {name: tools[name](this, declared) for name, declared in plan.local.items()}
         """Those that run here, and those that are dropped but still have blocks in the history."""
-        self.history = History(plan, record, self.tool)
+        self.history = History(plan, record, lambda name: this.tool(name))
 
     def tool(self, name: str) -> ServerTool:
         if name not in self.tools:
-            self.tools[name] = self._classes[name](self, None)
+            self.tools[name] = self._classes[name](weakref.proxy(self), None)
         return self.tools[name]
 
     def prompt(self) -> Json:
