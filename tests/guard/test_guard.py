@@ -117,9 +117,9 @@ def test_the_tool_runner_goes_on_without_its_thread(guarded, model, stream):
 
 
 def test_it_imports_none_of_the_gateway():
-    code = "import sys, anthropic; a = {*sys.modules}; import secondchair.guard; print(*{*sys.modules} - a)"
+    code = "import sys, secondchair.guard; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"secondchair.config", "aiohttp", "sqlalchemy", "cryptography", "click"} & {*loaded}
+    assert not {"secondchair.config", "sqlalchemy", "genai_prices"} & {*loaded}
 
 
 @pytest.mark.parametrize(

@@ -191,6 +191,19 @@ HIDING_PLACES = {
         answered({"type": "tool_use", "id": "t.1", "name": "n", "input": FILE})
     ),
     "an MCP toolset": Case(with_tools({"type": "mcp_toolset"}), "mcp_connector"),
+    "Claude Code's default request": Case(
+        body(
+            model="claude-sonnet-5-6",
+            messages=[user("Hi"), {"role": "system", "content": [TEXT]}],
+            system=[TEXT | {"cache_control": {"type": "ephemeral"}}],
+            tools=[client_tool(defer_loading=True), client_tool("ToolSearch")],
+            thinking={"type": "adaptive", "display": "omitted"},
+            output_config={"effort": "medium"},
+            context_management={"edits": [{"type": "clear_thinking_20251015", "keep": "all"}]},
+            metadata={"user_id": "device"},
+        ),
+        hipaa="context_editing",
+    ),
     "unused fields": Case(body(thread=None, container=None, mcp_servers=[], fallbacks=None)),
     "an executor that needs retention": Case(body(model="claude-opus-5-6"), "model_retention"),
     "its Bedrock id": Case(body(model="us.anthropic.claude-fable-5-2"), "model_retention"),

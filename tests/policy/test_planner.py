@@ -269,8 +269,8 @@ def test_an_invalid_pair_is_upgraded_to_the_cheapest_advisor_that_passes():
 
 def test_only_fallbacks_that_the_request_could_have_named_are_listed():
     names = ["claude-fable-5", "claude-haiku-4-5", ADVISOR, "claude-opus-5", "claude-opus-4-7"]
-    settings = {"advisor": {"fallbacks": names}}
-    listed = plan(with_tools(advisor_tool()), **settings).advisors
+    settings = {"retention": "efs", "advisor": {"fallbacks": names}}
+    listed = plan(with_tools(advisor_tool()), {"retention": "zdr"}, **settings).advisors
     assert [each.model for each in listed] == [ADVISOR, "claude-opus-5", "claude-opus-4-7"]
     listed = plan(with_tools(advisor_tool()), {"models": ["*-4-*"]}, **settings).advisors
     assert [each.model for each in listed] == [ADVISOR, "claude-opus-4-7"]
@@ -333,6 +333,11 @@ def test_a_model_that_no_upstream_serves_is_a_404():
     assert refused(body(model="qwen"), **on("anthropic", models=["claude-*"])).status == 404
 
 
+def test_a_name_longer_than_any_platforms_is_a_short_404():
+    error = refused(with_tools(advisor_tool("x" * 100_000)))
+    assert (error.status, len(error.message) < 400) == (404, True)
+
+
 def test_a_key_can_only_narrow():
     sent = context("clear_thinking_20251015")
     assert refused(sent, {"retention": "hipaa"}).decisions[0].code == "context_editing"
@@ -369,6 +374,7 @@ def test_a_keys_models_hold_wherever_one_is_named(sent):
         (on("bedrock") | {"retention": "hipaa"}, r'covered_by = \["hipaa"] in \[upstreams.up]'),
         (on("aws", covered_by=["hipaa"]) | {"retention": "hipaa"}, "does not offer hipaa"),
         ({"search": {"provider": "searxng", "base_url": "http://localhost"}}, "searxng is not cov"),
+        ({"advisor": {"fallbacks": ["claude-fable-5"]}}, "fallbacks: .* needs 30-day retention"),
         ({"aliases": {"a": "b", "b": "c"}}, "aliases.a: b is an alias too"),
         (on("openai", models=["a"]) | {"advisor": {"fallbacks": ["b"]}}, "no upstream serves b"),
     ],

@@ -121,6 +121,33 @@ def test_a_plan_leaves_nothing_ineligible_and_names_every_edit(sent, retention, 
         assert [change for change in plan.changes if "beta" not in change]
 
 
+JUNK = [None, 0, True, "", "file", [], [None], [[]], {}, {"type": []}, {"type": "file"}, {"id": 1}]
+
+
+def damaged(value):
+    """Every copy of `value` in which one part has been replaced by junk."""
+    for key in value if isinstance(value, dict) else range(len(value)):
+        inner = damaged(value[key]) if isinstance(value[key], dict | list) else ()
+        for replacement in (*JUNK, *inner):
+            copy = value.copy()
+            copy[key] = replacement
+            yield copy
+
+
+def test_a_value_of_any_type_anywhere_gets_a_verdict_or_a_4xx():
+    policy, gateway = Policy("hipaa", remove=REMOVE), planners("zdr", "anthropic", True)
+    faces = (policy.check, lambda sent: gateway.plan(request(sent)))
+    statuses = set()
+    for part in PARTS:
+        for broken in damaged(part):
+            for face in faces:
+                try:
+                    face(body(**broken))
+                except ApiError as error:
+                    statuses.add(error.status)
+    assert statuses == {400}
+
+
 def test_the_shortcut_for_routine_requests_changes_no_plan():
     taken = 0
     for retention in ARRANGEMENTS:

@@ -95,6 +95,11 @@ class Draft:
         if name in self.terms.config.aliases:
             self.changes[f"{role}: alias resolved"] = None
 
+    def _rename(self, role: str, edits: list[Edit]) -> None:
+        self.edits += edits
+        if edits and not any(change.startswith(role) for change in self.changes):
+            self.changes[f"{role}: model id mapped"] = None
+
     def _admit_fallbacks(self) -> None:
         if any(each.edit == Edit(("fallbacks",)) and not each.allowed for each in self.findings):
             return
@@ -111,7 +116,7 @@ class Draft:
             self.findings += found
             self.executors.append(target)
             self._note_alias("fallbacks", name)
-            self.edits += _renamed(path, name, target)
+            self._rename("fallbacks", _renamed(path, name, target))
 
     def _admit_advisor(self, tool: Declared) -> None:
         for path, definition in tool.definitions:
@@ -147,7 +152,7 @@ class Draft:
         found = self.policy.judge_tools(tool.definitions)
         self.findings += found
         if tool.name == ADVISOR:
-            self.edits += self._native_advisor_names
+            self._rename(ADVISOR, self._native_advisor_names)
             del self.advisors[1:]
             return
         for path, definition in tool.definitions:

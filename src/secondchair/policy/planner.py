@@ -38,6 +38,10 @@ class Planner:
             raise SetupError(f"upstreams.{name}: {' '.join(why)}")
         if config.search and WEB_SEARCH in default.not_local:
             raise SetupError(f"search: {' '.join(default.not_local[WEB_SEARCH])}")
+        for name in config.advisor.fallbacks:
+            for finding in default.admit((), name, None)[1]:
+                if not finding.allowed:
+                    raise SetupError(f"advisor.fallbacks: {name}: {finding}")
         if config.advisor.upgrade_invalid_pair:
             # Looked up now, so that no request waits for the price list.
             sorted(catalog.models.values(), key=advisors.price_order)

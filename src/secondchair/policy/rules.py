@@ -108,8 +108,8 @@ class Policy:
     def _judge_request(self, body: Json) -> list[Finding]:
         request = partial_request(body)
         tools = uses.special_tools(request.definitions())
-        found = self._judge_models(*request_models(body, tools))
-        return found + self.judge_body(request) + self.judge_tools(tools)
+        found = self._judge_models(*request_models(body, tools)) + self.judge_body(request)
+        return found + self.judge_tools(tools) if tools else found
 
     def _judge_batch(self, body: Json) -> Iterator[Finding]:
         for path, params in batch_items(body):
@@ -122,7 +122,8 @@ class Policy:
                 yield structs.replace(each, path=(*path, *each.path), edit=edit)
 
     def _judge_models(self, executors: list[Named], advisors: list[Named]) -> list[Finding]:
-        return [*self._judge_names(executors + advisors), *self._judge_pairs(executors, advisors)]
+        found = list(self._judge_names(executors + advisors))
+        return [*found, *self._judge_pairs(executors, advisors)] if advisors else found
 
     def _judge_names(self, names: list[Named]) -> Iterator[Finding]:
         for path, name in names:

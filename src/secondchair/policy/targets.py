@@ -10,12 +10,15 @@ from secondchair.config.upstreams import UpstreamSettings
 from secondchair.policy.plan import Target
 from secondchair.wire.errors import SetupError
 
+# Bedrock's limit, and the most generous. It also bounds what a client can put in the cache.
+_LONGEST_NAME = 2048
+
 
 class Targets:
     def __init__(self, config: Config, catalog: Catalog) -> None:
         self._config = config
         self._catalog = catalog
-        self.find = lru_cache(maxsize=1024)(self._find)
+        self._cached = lru_cache(maxsize=1024)(self._find)
         for alias, name in config.aliases.items():
             if name in config.aliases:
                 raise SetupError(f"aliases.{alias}: {name} is an alias too. Name the model itself.")
@@ -24,6 +27,9 @@ class Targets:
         for key, name in named.items():
             if not self.find(name):
                 raise SetupError(f"{key}: no upstream serves {name}. Add it to one's `models`.")
+
+    def find(self, name: str) -> Target | None:
+        return self._cached(name) if len(name) <= _LONGEST_NAME else None
 
     def is_mapped(self, target: Target) -> bool:
         return target.upstream_id in self._config.upstreams[target.upstream].model_ids.values()
