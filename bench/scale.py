@@ -1,0 +1,271 @@
+"""Ten times the usual size: growth in CPU, open streams, a large neighbour, and two workers."""
+
+import argparse
+import asyncio
+import base64
+import json
+import os
+import random
+import time
+from dataclasses import dataclass
+from functools import partial
+from statistics import median, quantiles
+
+import aiohttp
+import uvloop
+
+from bench.rig.measure import cpu_per_request, interleaved
+from bench.rig.process import Running
+from bench.rig.subjects import BareRelay, Mock, Secondchair
+from bench.rig.table import duration, megabytes, print_table, verdict
+from bench.rig.unruly import order
+from bench.rig.work import CONSULT, EXECUTOR, OPEN_MODEL, SHORT, Work
+from secondchair.engine.keyring import KEYS_VARIABLE, Keyring, written
+from secondchair.engine.sealing import Sealer
+
+KEY = bytes(32)
+STREAMS = 5000
+JAPANESE = "設定を読み込み、誤りがあれば原因と直し方を示します。"
+
+
+class Keyed(Secondchair):
+    def __init__(self, workers=1):
+        self.workers = workers
+
+    def config(self, upstream):
+        search = f'search = {{provider = "searxng", base_url = "{upstream}", covered_by = ["zdr"]}}'
+        return f"server.workers = {self.workers}\n{search}\n{super().config(upstream)}"
+
+    def environment(self):
+        return {**super().environment(), KEYS_VARIABLE: written(KEY)}
+
+
+class Unruly(Mock):
+    module = "bench.rig.unruly"
+
+
+def _exchange(question, *answer):
+    return [{"role": "user", "content": question}, {"role": "assistant", "content": list(answer)}]
+
+
+def _text(words):
+    return {"type": "text", "text": words}
+
+
+def _server_call(number, name, arguments, content):
+    call_id = f"srvtoolu_sc_{number}"
+    sealed = partial(Sealer(Keyring([KEY]), "default").seal, call_id=call_id)
+    return (
+        {"type": "server_tool_use", "id": call_id, "name": name, "input": arguments},
+        {"type": f"{name}_tool_result", "tool_use_id": call_id, "content": content(sealed)},
+    )
+
+
+def short_messages(number):
+    return _exchange(f"And step {number}?", _text(f"Step {number} is done. " * 5))
+
+
+def japanese(number):
+    return _exchange(JAPANESE * 100, _text(f"{number}{JAPANESE * 10}"))
+
+
+def image(number):
+    data = base64.b64encode(random.Random(number).randbytes(300_000)).decode()
+    source = {"type": "base64", "media_type": "image/png", "data": data}
+    return _exchange([{"type": "image", "source": source}], _text("I see."))
+
+
+def sealed_advice(number):
+    def advice(sealed):
+        return {"type": "advisor_redacted_result", "encrypted_content": sealed(b"Go on. " * 300)}
+
+    return _exchange("Next.", *_server_call(number, "advisor", {}, advice), _text("Done."))
+
+
+def sealed_search(number):
+    def hits(sealed):
+        for rank in range(10):
+            words = random.Random(number * 10 + rank).choices(range(5000), k=450)
+            hit = {"url": f"https://example.com/{number}/{rank}", "title": "A", "page_age": None}
+            page = " ".join(f"w{word}{'.' * (word % 12 == 0)}" for word in words)
+            blob = sealed(json.dumps({**hit, "content": page}).encode())
+            yield {"type": "web_search_result", **hit, "encrypted_content": blob}
+
+    searched = _server_call(number, "web_search", {"query": "q"}, lambda sealed: [*hits(sealed)])
+    return _exchange("Look it up.", *searched, _text("Done."))
+
+
+@dataclass(frozen=True)
+class Shaped(Work):
+    """The small request, after `count` earlier exchanges of one kind."""
+
+    exchange: object = None
+    count: int = 0
+
+    def body(self, model):
+        body = json.loads(super().body(model))
+        body["messages"][:0] = (each for n in range(self.count) for each in self.exchange(n))
+        if self.exchange is sealed_search:
+            body["tools"].append({"type": "web_search_20250305", "name": "web_search"})
+        return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode()
+
+
+ROUTES = {
+    "relay": {},
+    "translated": {"model": OPEN_MODEL, "stream": True},
+    "advisor round": {"cue": CONSULT, "advisor": True},
+}
+SHAPES = {
+    "4 MB transcript": (lambda tenths: {"size": 400_000 * tenths}, ROUTES),
+    "2,000 messages": (lambda tenths: {"exchange": short_messages, "count": 100 * tenths}, ROUTES),
+    "4 MB of Japanese": (lambda tenths: {"exchange": japanese, "count": 47 * tenths}, ROUTES),
+    "4 MB of images": (lambda tenths: {"exchange": image, "count": tenths}, ROUTES),
+    "100 sealed advices": (
+        lambda tenths: {"exchange": sealed_advice, "count": 10 * tenths},
+        ["advisor round"],
+    ),
+    "100 sealed search results": (
+        lambda tenths: {"exchange": sealed_search, "count": tenths},
+        ["advisor round"],
+    ),
+}
+
+
+def growth(seconds):
+    table = []
+    with (
+        Running(Mock()) as mock,
+        Running(Keyed(), mock) as ours,
+        Running(BareRelay(), mock) as bare,
+    ):
+        for title, (shape, routes) in SHAPES.items():
+            floor = cpu_per_request(bare, Shaped(**shape(10)), seconds)
+            for route in routes:
+                small, large = (
+                    cpu_per_request(ours, Shaped(**shape(tenths), **ROUTES[route]), seconds)
+                    for tenths in (1, 10)
+                )
+                table.append(
+                    {
+                        "Input": title,
+                        "Route": route,
+                        "CPU": duration(large),
+                        "Times one bare relay": f"{large / floor:.1f}",
+                        "Times a tenth of it": f"{large / small:.1f}",
+                    }
+                )
+    print_table(table)
+
+
+def streams(seconds):
+    work = Work(50_000, order("tag1", "stall", phase=3) + SHORT, stream=True)
+
+    async def hold(running):
+        body, connector = work.body(EXECUTOR), aiohttp.TCPConnector(limit=0)
+        async with aiohttp.ClientSession(
+            running.url, headers=work.headers, connector=connector
+        ) as session:
+            held = []
+            for _ in range(STREAMS // 100):
+                held += await asyncio.gather(
+                    *(session.post("/v1/messages", data=body) for _ in range(100))
+                )
+            assert all(each.status == 200 and not each.content.is_eof() for each in held)
+            return running.resident_bytes()
+
+    sizes = {}
+    for subject in (Keyed(), BareRelay()):
+        with Running(Unruly()) as upstream, Running(subject, upstream) as running:
+            sizes[subject.name] = uvloop.run(hold(running))
+    target = verdict("300 MB", sizes[Keyed.name] <= 300e6)
+    cells = {name: megabytes(size) for name, size in sizes.items()}
+    print_table(
+        [{"Work": f"{STREAMS:,} open streams of 50 KB requests", **cells, "Target": target}]
+    )
+
+
+def neighbours(seconds):
+    small, large = Work(), Work(4_000_000, CONSULT, advisor=True)
+
+    async def waits(running, beside):
+        async def post(work, body):
+            began = time.perf_counter()
+            async with session.post("/v1/messages", data=body, headers=work.headers) as response:
+                work.check(response.status, await response.read())
+            return time.perf_counter() - began
+
+        async def repeat(work, pause):
+            body, took = work.body(EXECUTOR), []
+            until = time.perf_counter() + 3 * seconds
+            while time.perf_counter() < until:
+                took.append(await post(work, body))
+                await asyncio.sleep(pause)
+            return took
+
+        async with aiohttp.ClientSession(running.url) as session:
+            others = [repeat(beside, 0.05)] if beside else []
+            *_, took = await asyncio.gather(*others, repeat(small, 0.002))
+        return median(took), quantiles(took, n=100)[-1]
+
+    table = []
+    with Running(Mock()) as mock, Running(Keyed(), mock) as ours:
+        cases = {
+            "alone": None,
+            "beside 4 MB relays": Work(large.size),
+            "beside 4 MB advisor rounds": large,
+        }
+        for title, beside in cases.items():
+            middle, worst = map(duration, uvloop.run(waits(ours, beside)))
+            table.append({"A 2 KB request": title, "Median": middle, "99th percentile": worst})
+    print_table(table)
+
+
+def workers(seconds):
+    """On work that costs the gateway far more than it costs the client and the mock."""
+    work = Shaped(exchange=short_messages, count=1000, model=OPEN_MODEL, stream=True)
+
+    async def rate(running):
+        body, until, done = work.body(work.model), time.perf_counter() + 2 * seconds, 0
+
+        async def client():
+            nonlocal done
+            while time.perf_counter() < until:
+                async with session.post("/v1/messages", data=body) as response:
+                    work.check(response.status, await response.read())
+                done += 1
+
+        async with aiohttp.ClientSession(running.url, headers=work.headers) as session:
+            await asyncio.gather(*(client() for _ in range(24)))
+        return done / (time.perf_counter() - until + 2 * seconds)
+
+    with Running(Mock()) as mock, Running(Keyed(), mock) as one, Running(Keyed(2), mock) as two:
+        rates = interleaved(
+            {each: lambda each=each: uvloop.run(rate(each)) for each in (one, two)}, 3
+        )
+    ratio = rates[two] / rates[one]
+    print_table(
+        [
+            {
+                "Requests a second": f"on {os.cpu_count()} cores, shared with the client and the mock",
+                "One worker": f"{rates[one]:.0f}",
+                "Two": f"{rates[two]:.0f}",
+                "Ratio": f"{ratio:.2f}",
+                "Target": verdict("at least 1.7", ratio >= 1.7),
+            }
+        ]
+    )
+
+
+def main():
+    parts = {part.__name__: part for part in (growth, streams, neighbours, workers)}
+    parser = argparse.ArgumentParser(prog="python -m bench.scale", description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--seconds", type=float, default=1.5, help="of load for each sample")
+    options = parser.parse_args()
+    for name in options.parts:
+        parts[name](options.seconds)
+        print()
+
+
+if __name__ == "__main__":
+    main()
