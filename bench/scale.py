@@ -246,7 +246,7 @@ def workers(seconds):
     print_table(
         [
             {
-                "Requests a second": f"on {os.cpu_count()} cores, shared with the client and the mock",
+                "Requests a second": f"on {os.cpu_count()} cores, shared with the load",
                 "One worker": f"{rates[one]:.0f}",
                 "Two": f"{rates[two]:.0f}",
                 "Ratio": f"{ratio:.2f}",

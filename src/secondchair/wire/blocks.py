@@ -3,7 +3,6 @@
 Blocks stay JSON objects, so that types and fields newer than this code pass through in order.
 """
 
-import hashlib
 import os
 import re
 
@@ -43,6 +42,8 @@ def portable_id(call_id: str) -> str:
     """A client call's id in the alphabet that Claude accepts; the same on every turn."""
     if _is_client_call_id(call_id):
         return call_id
+    import hashlib  # Slow to load, and `check` never gets here.
+
     return "toolu_" + hashlib.sha256(call_id.encode()).hexdigest()[:24]
 
 

@@ -1,6 +1,5 @@
 """An operator's TOML as typed values, with errors that give the key, the cause and the fix."""
 
-import difflib
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
@@ -86,6 +85,8 @@ def _structs(kind: inspect.Type, value: Any) -> list[inspect.StructType]:
 
 
 def _fix(cause: str, value: object, choices: Iterable[str]) -> str:
+    import difflib  # Slow to load, and only a bad file gets here.
+
     if choices := list(choices):
         close = difflib.get_close_matches(str(value).lower(), choices, n=1)
         return f"Did you mean {close[0]}?" if close else f"Use one of: {', '.join(choices)}."
