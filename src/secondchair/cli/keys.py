@@ -139,7 +139,7 @@ def list_keys(config_file: Path | None) -> None:
     from secondchair.store.prices import dollars
 
     with _keyring(settings.load(config_file)) as keyring:
-        keys = keyring.keys()
+        keys = keyring.all()
         spent = keyring.spent(keys)
     if not keys:
         click.echo("There are no keys. Make one with: secondchair keys add NAME")

@@ -140,6 +140,7 @@ def _native(call: ModelCall, usages: list[Json], at: float, prices: Prices) -> l
     fell_back = any(usage.get("type") == "fallback_message" for usage in usages)
     for usage in usages:
         kind, model = name(str(usage.get("type"))), str(usage.get("model") or call.model)
+        model = facts.id if (facts := prices.catalog.find(model)) else model
         each = _priced(
             call, usage, "advisor" if kind == "advisor_message" else call.role, model, at, prices
         )

@@ -43,7 +43,7 @@ class Keyring:
             if not connection.execute(update).rowcount:
                 raise SetupError(f"There is no key named {name!r}. Run: secondchair keys list")
 
-    def keys(self) -> list[Key]:
+    def all(self) -> list[Key]:
         with self._engine.connect() as connection:
             rows = connection.execute(_keys.select().order_by(_keys.c.created))
             return [Key.from_row(*row) for row in rows]

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from secondchair.catalog import load_catalog
 from secondchair.config import Config
 from secondchair.config.operations import PriceSettings
 
@@ -64,6 +65,7 @@ class Prices:
         self._config = config
         self._tiers = lru_cache(4096)(self._find_tiers)
         self.loaded = False
+        self.catalog = load_catalog(config.catalog)
         self.search_provider = config.search.provider if config.search else "search"
 
     def load(self) -> None:
@@ -96,12 +98,13 @@ class Prices:
             moment = datetime.fromtimestamp(quarter * _QUARTER_HOUR, UTC)
             listed = info.get_prices(moment, {"speed": "fast"} if fast else None)
             prices = {ours: getattr(listed, theirs) for ours, theirs in _LISTED_AS.items()}
-            # In the list, a unit that has no price is one that is not charged for.
-            prices |= {unit: prices[unit] or 0 for unit in ("input", "output")}
+            # The list leaves out what is not charged for, and so all prices of a free model.
+            if any(prices.values()) or not any(vars(listed).values()):
+                prices |= {unit: prices[unit] or 0 for unit in ("input", "output")}
         for name in (model, f"{upstream}/{model}"):
             override = asdict(self._config.prices.get(name, PriceSettings()))
             prices |= {unit: price for unit, price in override.items() if price is not None}
-        if "input" not in prices or "output" not in prices:
+        if prices.get("input") is None or prices.get("output") is None:
             return ()
         starts = {tier.start for each in prices.values() for tier in getattr(each, "tiers", ())}
         return tuple(_rates(prices, above) for above in sorted({-1, *starts}, reverse=True))
@@ -112,9 +115,11 @@ class Prices:
         settings, snapshot = self._config.upstreams.get(upstream), get_snapshot()
         if settings is None:
             return None
-        names = [settings.model_ids.get(model, model), model]
+        facts = self.catalog.models.get(model)
+        theirs = facts.ids.get(settings.kind, model) if facts else model
         if profile := getattr(settings, "inference_profile", None):
-            names.insert(1, f"{profile}.anthropic.{model}")
+            theirs = f"{profile}.{theirs}"
+        names = settings.model_ids.get(model, theirs), theirs, model
         vendor = None if settings.platform == "compatible" else _PROVIDERS.get(settings.kind)
         try:
             providers = [snapshot.find_provider(None, vendor, getattr(settings, "base_url", None))]

@@ -88,7 +88,7 @@ class Totals:
         if advisor and entry.iterations:
             main.offered += 1
             main.consulted += entry.consultations > 0
-            main.consultations += entry.consultations
+        main.consultations += entry.consultations
         for each in entry.iterations:
             if each.cost == 0 and not each.prompt_tokens + each.output_tokens + each.searches:
                 continue

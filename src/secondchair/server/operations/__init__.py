@@ -41,7 +41,7 @@ def _read_keys(config: Config) -> list[Key]:
     from secondchair.store import keyring, ledger
 
     with ledger.opened(config) as database:
-        return keyring.Keyring(database).keys()
+        return keyring.Keyring(database).all()
 
 
 class Operations:
@@ -67,6 +67,10 @@ class Operations:
     def identify(self, headers: Mapping[str, str]) -> Awaitable[Caller]:
         """Raises a 401."""
         return self._access.identify(headers)
+
+    def resume(self, key_name: str, headers: Mapping[str, str]) -> Awaitable[Caller]:
+        """For work that outlives its request. Raises a 401 if the key no longer works."""
+        return self._access.resume(key_name, headers)
 
     def accepting(self) -> None:
         """Raises ApiError if a request could not be recorded."""
@@ -120,7 +124,7 @@ class Operations:
         with suppress(ValueError):
             secret = BasicAuth.decode(authorization).password
         key = await self._access.key(secret.strip())
-        return key is not None and key.terms.admin
+        return key is not None and key.terms.admin and not key.revoked
 
 
 def _is_local(http: web.BaseRequest) -> bool:

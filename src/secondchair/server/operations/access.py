@@ -43,17 +43,17 @@ class Access:
     def replace(self, keys: Iterable[Key]) -> None:
         keys = list(keys)
         self.budgeted = {key.name: key for key in keys if key.terms.budget is not None}
+        self._named = {key.name: key for key in keys}
         self._keys = {key.digest: key for key in keys}
         # Revoked keys count, and nothing turns this off: only a gateway that never had one is open.
         self.has_keys = self.has_keys or bool(keys)
 
     async def key(self, secret: str) -> Key | None:
-        """The key, unless it is unknown or revoked."""
+        """It may be a revoked one."""
         hashed = digest(secret)
         if hashed not in self._keys and secret.startswith(PREFIX):
             await self._catch_up()  # It may have been made a moment ago.
-        key = self._keys.get(hashed)
-        return key if key and key.revoked is None else None
+        return self._keys.get(hashed)
 
     async def identify(self, headers: Mapping[str, str]) -> Caller:
         """A gateway key comes in either header. The other may hold a key for the upstream."""
@@ -63,15 +63,27 @@ class Access:
                 if (start := value.find(PREFIX)) >= 0:
                     secret = value[start:].strip()
                     onward.popall(header, None)
-        if not secret:
-            if not self.has_keys:
-                return Caller(headers)
+        return self._caller(await self.key(secret), onward) if secret else self._anyone(headers)
+
+    async def resume(self, key_name: str, headers: Mapping[str, str]) -> Caller:
+        """The caller for work that a key began earlier, on that key's terms as they are now."""
+        if not key_name:
+            return self._anyone(headers)
+        if key_name not in self._named:
+            await self._catch_up()
+        return self._caller(self._named.get(key_name), headers)
+
+    def _anyone(self, headers: Mapping[str, str]) -> Caller:
+        if self.has_keys:
             message = f"x-api-key: this gateway needs one of its own keys, which begin {PREFIX}."
             raise ApiError(401, message, cause="no gateway key")
-        key = await self.key(secret)
-        if key is None:
+        return Caller(headers)
+
+    def _caller(self, key: Key | None, onward: Mapping[str, str]) -> Caller:
+        if key is None or key.revoked:
             message = "x-api-key: this gateway key is unknown or revoked. Ask for a new one."
-            raise ApiError(401, message, cause="unknown or revoked gateway key")
+            cause = f"revoked key {key.name}" if key else "unknown gateway key"
+            raise ApiError(401, message, cause=cause)
         terms = key.terms
         return Caller(
             onward,
@@ -86,6 +98,8 @@ class Access:
     async def _admit(self, key: Key, target: Target) -> None:
         terms = key.terms
         if terms.budget is not None:
+            if key.name not in self.spent_besides:
+                await self._catch_up()
             if self.spent_besides.get(key.name, 0) + self.spent_here[key.name] >= terms.budget:
                 raise ApiError(
                     429,

@@ -16,8 +16,10 @@ from secondchair.wire.codec import Json, encode
 _PIPE_BUF = 4096
 _encode_lines = msgspec.json.Encoder().encode_lines
 
+log = logging.getLogger(__name__)
 
-class _Lines(logging.Formatter):
+
+class Lines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         # Libraries put what they were handling in a message's arguments and its later lines.
         ours = record.name.startswith("secondchair")
@@ -39,13 +41,15 @@ class _Lines(logging.Formatter):
 
 def configure() -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(_Lines())
+    handler.setFormatter(Lines())
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
     logging.getLogger("secondchair").setLevel(logging.INFO)
 
 
 def log_requests(entries: Sequence[Entry]) -> None:
     """Each line is the ledger's entry. A log that cannot be written stops nothing."""
+    if not log.isEnabledFor(logging.INFO):
+        return
     lines, start = _encode_lines(entries), 0
     with suppress(OSError):
         while start < len(lines):
@@ -59,4 +63,4 @@ def log_breaches(entries: Sequence[Entry]) -> None:
     for entry in entries:
         for found in entry.decisions:
             if found.action == "breach":
-                logging.getLogger(__name__).error("%s is a breach: %s", entry.id, found.reason)
+                log.error("%s is a breach: %s", entry.id, found.reason)

@@ -76,7 +76,7 @@ class Writer:
             self.database()
             # Keys come first, so that a full disk does not hold up a revocation.
             if (revision := self._keyring.revision()) != self._revision:
-                access.replace(self._keyring.keys())
+                access.replace(self._keyring.all())
                 self._revision = revision
             self._write()
             if access.budgeted:
