@@ -65,7 +65,7 @@ class Gateway:
         table = tomllib.loads(config) if isinstance(config, str) else config
         table = {"state_dir": self.state_dir, **table}
         self.state_dir = self.folder / table["state_dir"]
-        self.config_file.write_text("\n".join(_pairs(table)), encoding="utf-8")
+        self.config_file.write_text(to_toml(table), encoding="utf-8")
 
     def start(self):
         command = [sys.executable, "-m", "secondchair", "serve", "--config", str(self.config_file)]
@@ -168,6 +168,10 @@ class Gateway:
 
     def __exit__(self, *_):
         self.close()
+
+
+def to_toml(table):
+    return "\n".join(_pairs(table))
 
 
 def _pairs(table):

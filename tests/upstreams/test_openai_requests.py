@@ -265,6 +265,7 @@ def test_thinking_and_effort_become_reasoning_effort(sent, fields, effort):
         ({"tools": [client_tool()], "tool_choice": {"type": "tool", "name": "x"}}, "'x'"),
         ({"tool_choice": {"type": "any"}}, "tool_choice"),
         ({"messages": [user("a"), assistant("b")]}, "prefill"),
+        ({"messages": [user("a"), {"role": "system", "content": [PICTURE]}]}, "system message"),
         ({"max_tokens": 0}, "max_tokens"),
         ({"inference_geo": "us"}, "inference_geo"),
         ({"mcp_servers": [{"type": "url", "name": "m", "url": "https://m.test"}]}, "mcp_servers"),

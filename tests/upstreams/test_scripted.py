@@ -77,7 +77,9 @@ def gateway(gateways, tmp_path_factory):
         "advisor": {"timeout": 1},
         "search": {"provider": "folder", "path": folder},
     }
-    return gateways(config, files={"script.toml": SCRIPT})
+    gateway = gateways(config, files={"script.toml": SCRIPT})
+    gateway.run("index").check_returncode()
+    return gateway
 
 
 def advice(message):
@@ -101,7 +103,7 @@ def test_where_no_rule_fits_it_searches_once_and_quotes_the_result(gateway, vers
     tool = {"type": f"web_search_{version}", "name": "web_search"}
     message = gateway.ask("binary heap", tools=[tool])
     assert [block.name for block in message.content if block.type == "server_tool_use"] == called
-    assert "Heaps" in message.content[-1].text
+    assert "Heaps" in text_of(message)
 
 
 def test_a_rule_calls_a_tool_and_another_quotes_its_result(gateway, stream):

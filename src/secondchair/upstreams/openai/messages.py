@@ -12,6 +12,7 @@ from operator import itemgetter
 from secondchair.upstreams.openai.tools import Toolbox, call_id, function_name
 from secondchair.wire.blocks import Block, blocks_of
 from secondchair.wire.codec import Json, encode_sorted
+from secondchair.wire.errors import invalid
 from secondchair.wire.record import Record
 
 Part = str | Json
@@ -69,7 +70,10 @@ class Conversation:
         self.messages.append({"role": "tool", "tool_call_id": answered, "content": content})
 
     def _system(self, blocks: list[Block]) -> None:
-        if not (said := _joined(self._parts(blocks))):
+        parts = self._parts(blocks)
+        if any(isinstance(part, dict) for part in parts):
+            raise invalid(["messages"], "a system message holds only text. Move its attachments.")
+        if not (said := _joined(parts)):
             return
         if self._is_openai:
             self._end_user_message()
