@@ -1,5 +1,6 @@
 """`secondchair check`."""
 
+import gc
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -35,6 +36,8 @@ def command(
 
     Exits 0 when clean, 1 on findings, and 2 if something could not be read.
     """
+    # Searching the imported modules for garbage, now and at exit, would take a tenth of a run.
+    gc.freeze()
     policy = _policy(config_file, retention, platform)
     checker, counts = Checker(policy, exclude=exclude, fix=fix), Counter[str]()
 
@@ -61,7 +64,7 @@ def command(
 
 
 def _policy(file: Path | None, retention: str | None, platform: str) -> Policy:
-    # Importing the settings takes a sixth of a run, so it waits until there are some.
+    # Importing the settings is slow, so it waits until there are some.
     if file is None and not Path("secondchair.toml").exists():
         return Policy(retention or "zdr", platform=platform)
     from secondchair.config import load

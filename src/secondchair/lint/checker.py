@@ -80,6 +80,8 @@ class Checker:
 
     def _read(self, path: str, patches: list[fix.Patch] | None, *, named: bool) -> Iterator[Report]:
         suffix = _suffix(path)
+        if path.endswith((".d.ts", ".d.mts", ".d.cts")):  # types alone
+            return
         with open(path, "rb") as file:
             if suffix not in SUFFIXES:
                 kinds = f"Name it with one of {' '.join(sorted(SUFFIXES))}."

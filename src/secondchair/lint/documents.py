@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import Any
 
+from ahocorasick_rs import BytesAhoCorasick, MatchKind
+
 from secondchair.lint.data import json_text
 from secondchair.lint.data.bodies import read_stream
 from secondchair.lint.subjects import Finder, Subject
@@ -25,6 +27,14 @@ YAML = (".yaml", ".yml")
 SUFFIXES = frozenset((*GRAMMARS, *JSON, *LINES, *YAML, ".ipynb", ".sse"))
 UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
+# Leftmost matching searches for all of these at once with SIMD, twenty times faster than `re`.
+_MARKS = BytesAhoCorasick(
+    b"""claude nthropic max_tokens messages.create messages.stream messages.parse messages.tool
+    messages.count messages.thread messages.batches web_search web_fetch code_execution
+    "advisor" 'advisor' allowed_callers _toolset tool_search tool_use multiagent custom_id
+    _2024 _2025 _2026 _2027 _2028 _2029 _203""".split(),
+    MatchKind.LeftmostFirst,
+)
 _COMMENT = re.compile(rb"(?:^|[\s,{\[])/[/*]")
 _LINE_END = re.compile(r"\r\n?|\n")
 
@@ -33,19 +43,7 @@ Located = tuple[Subject, Callable[[Path], Spot]]
 
 def marked(data: bytes) -> bool:
     """Whether the text could hold anything of Claude's. Most files go no further than this."""
-    return (
-        b"claude" in data
-        or b"nthropic" in data
-        or data.startswith(UTF_16)
-        or any(mark(data) for mark in _MARKS)
-    )
-
-
-# One pattern for each first letter: `re` finds a fixed start many times faster than a choice.
-_MARKS = (
-    re.compile(rb"_(?:20\d{6}|toolset|tool_use|tokens\b|search\b|fetch\b|callers)").search,
-    re.compile(rb"\.messages\s*\.").search,
-)
+    return bool(_MARKS.find_matches_as_indexes(data)) or data.startswith(UTF_16)
 
 
 class Document:

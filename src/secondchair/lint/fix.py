@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path as File
@@ -81,7 +80,7 @@ def apply(path: str, patches: Iterable[Patch]) -> None:
             file.open(encoding="utf-8", errors="surrogateescape", newline="") as old,
             draft.open("x", encoding="utf-8", errors="surrogateescape", newline="") as new,
         ):
-            shutil.copymode(file, draft)
+            draft.chmod(file.stat().st_mode)
             for number, line in enumerate(old, 1):
                 for patch in by_line.get(number, ()):
                     start = patch.column + line.startswith("\ufeff")

@@ -6,7 +6,6 @@ from typing import Literal
 from msgspec import Struct, structs
 
 from secondchair.lint.doubts import Doubts
-from secondchair.lint.replies import Reply
 from secondchair.lint.subjects import Subject
 from secondchair.lint.values import Path
 from secondchair.policy.finding import Finding
@@ -45,7 +44,7 @@ def judge(policy: Policy, subject: Subject, *, resolved: bool) -> Iterator[Remar
     """`resolved` says that the subject is plain JSON, which can hold nothing unknown."""
     match subject.kind:
         case "reply":
-            yield from _reply(policy, Reply(subject.value))
+            yield from _reply(policy, subject.value)
         case "unreadable":
             fix = "Record it with decode_compressed_response=True."
             yield _own("warning", "unverified", (), "This reply cannot be decoded.", fix)
@@ -87,7 +86,10 @@ def _request(policy: Policy, subject: Subject, *, resolved: bool) -> Iterator[Re
         yield structs.replace(remark, at=unknown.at)
 
 
-def _reply(policy: Policy, reply: Reply) -> Iterator[Remark]:
+def _reply(policy: Policy, value: object) -> Iterator[Remark]:
+    from secondchair.lint.replies import Reply
+
+    reply = Reply(value)
     for (tool, route), path in reply.routes.items():
         yield _own("note", f"route_{route}", path, f"{tool} ran {_ROUTES[route]}.", "")
     filtered = any(route == "filtered" for _, route in reply.routes)

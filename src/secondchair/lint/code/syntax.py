@@ -2,24 +2,38 @@
 
 import re
 
-from ast_grep_py import SgNode, SgRoot
+from ast_grep_py import Rule, SgNode, SgRoot
 
 from secondchair.lint.values import Broken
 
+# A token that the parser had to make up has no text.
+_ERRORS: list[Rule] = [{"kind": "ERROR"}, {"regex": "^$"}]
+_NO_VALUES = {
+    "type_annotation",
+    "type_arguments",
+    "type_alias_declaration",
+    "interface_declaration",
+    "export_clause",
+}
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|(.))", re.DOTALL)
 _LETTERS = {"n": "\n", "t": "\t", "r": "\r", "\n": ""}
 
 
 def parse(text: str, language: str, base: int = 0) -> SgNode:
     root = SgRoot(text, language).root()
-    # A token that the parser had to make up has no text.
-    if text.strip() and (error := root.find(any=[{"kind": "ERROR"}, {"regex": "^$"}])):
+    errors = root.find_all(any=_ERRORS) if text.strip() else []
+    if error := next((each for each in errors if not _only_about_names(each)), None):
         # The outermost error can be the whole file.
         while inner := next((each for each in error.children() if each.kind() == "ERROR"), None):
             error = inner
-        message = "There is a syntax error at or after this place. Correct it."
+        message = "The syntax is wrong at or after this place. Correct it, or --exclude the file."
         raise Broken(message, base + error.range().start.index)
     return root
+
+
+def _only_about_names(error: SgNode) -> bool:
+    """The grammar lags behind TypeScript's types, and no value is written among them."""
+    return any(node.kind() in _NO_VALUES for node in error.ancestors())
 
 
 def parts(node: SgNode) -> list[SgNode]:
