@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import httpx2
+import msgspec
 from anthropic import (
     APIRequest,
     APIResponse,
@@ -88,7 +89,7 @@ class Guard(Middleware):
             endpoint = "/" + request.path.lstrip("/").lower()
         try:
             body = _body(request, endpoint)
-            findings = self._policy.check(body, endpoint)
+            findings = self._policy.check(body and _without_inert_history(body), endpoint)
             return self._mended(request, endpoint, body, findings) if findings else request
         except ApiError as error:
             raise RetentionError(request, error) from None
@@ -112,6 +113,31 @@ class Guard(Middleware):
                 kept = [flag for flag in read_betas(value) if flag not in flags]
                 headers[name] = ",".join(kept) or omit
         return request.copy(body=body, headers=headers)
+
+
+class _Text(msgspec.Struct, gc=False):
+    type: Literal["text"]
+
+
+class _InertBlock(msgspec.Struct, gc=False):
+    type: Literal["text", "thinking", "tool_use", "tool_result"]
+    content: str | list[_Text] | None = None
+
+
+class _InertMessage(msgspec.Struct, gc=False):
+    content: str | list[_InertBlock]
+
+
+_INERT_HISTORY = list[_InertMessage]
+
+
+def _without_inert_history(body: Json) -> Json:
+    """Validating messages is the API's work, and costs more than seeing that they hide nothing."""
+    try:
+        msgspec.convert(body.get("messages"), _INERT_HISTORY)
+    except msgspec.ValidationError:
+        return body
+    return {**body, "messages": None}
 
 
 def _body(request: APIRequest, endpoint: str) -> Json | None:
