@@ -69,8 +69,8 @@ def test_a_gateway_key_never_goes_upstream(start, fake_anthropic, model):
     with pytest.raises(anthropic.AuthenticationError, match="unknown or revoked"):
         ask(gateway.sdk("sk-sc-from-some-other-gateway"))
     secret = add_key({"state_dir": str(gateway.state_dir)}, "own")
-    ask(gateway.sdk(CLIENT_KEY, default_headers={"Authorization": f"Bearer {secret}"}))
-    ask(gateway.sdk(secret, default_headers={"Authorization": f"Bearer {CLIENT_KEY}"}))
+    for key, token in ((CLIENT_KEY, secret), (secret, CLIENT_KEY)):
+        ask(gateway.client, extra_headers={"X-Api-Key": key, "Authorization": f"Bearer {token}"})
     assert len(model.requests) == 2
     for seen in model.requests:
         assert CLIENT_KEY in str(seen.headers)

@@ -87,12 +87,13 @@ class Access:
         terms = key.terms
         return Caller(
             onward,
-            terms.tenant,
-            key.name,
-            terms.retention,
-            terms.models or None,
-            tuple(terms.rates),
-            partial(self._admit, key),
+            tenant=terms.tenant,
+            key=key.name,
+            retention=terms.retention,
+            models=terms.models or None,
+            metered=tuple(terms.rates),
+            limited=terms.budget is not None or bool(terms.rates),
+            admit=partial(self._admit, key),
         )
 
     async def _admit(self, key: Key, target: Target) -> None:
