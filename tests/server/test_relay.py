@@ -147,6 +147,7 @@ def test_other_routes_go_to_the_claude_api(gateways, fake_anthropic, model):
     assert (upload["method"], upload["path"]) == ("POST", "/v1/files")
     assert "x" * 300_000 in upload["body"]
     assert gateway.http.delete("/v1/files/file_1").json()["method"] == "DELETE"
+    assert gateway.http.post("/v1/complete", files={"file": b"{}"}).status_code == 400
     assert {seen.headers["x-api-key"] for seen in model.requests} == {CLIENT_KEY}
 
 

@@ -10,6 +10,9 @@ from secondchair.upstreams.anthropic import Anthropic
 from secondchair.wire.codec import read_object
 from secondchair.wire.errors import ApiError
 
+# Elsewhere a body is read as JSON whatever its label says, so that the policy sees its models.
+_TAKE_FILES = ("/v1/files", "/v1/skills", "/v1/organizations")
+
 
 def claude_api(engine: Engine) -> str | None:
     """The name of the first upstream that is Anthropic's own API."""
@@ -24,7 +27,7 @@ async def passthrough(visit: Visit, engine: Engine) -> web.StreamResponse:
     if caller.limited and http.method != "GET":
         message = "This key has limits, and the gateway cannot meter this route. Use /v1/messages."
         raise ApiError(403, message, cause="unmetered route")
-    is_file = http.content_type.startswith("multipart/")
+    is_file = http.path.startswith(_TAKE_FILES) and http.content_type.startswith("multipart/")
     body, data = None, None
     if http.body_exists and not is_file:
         body, data = read_object(await visit.read(), visit.config.limits.json_depth)
