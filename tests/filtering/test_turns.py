@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 
 import anthropic
 import pytest
@@ -11,6 +12,7 @@ from tests.filtering.scenes import (
     FACT,
     FETCH,
     SEARCH,
+    TOWER,
     check_each_prompt_extends_the_last,
     outcomes,
     run,
@@ -26,6 +28,7 @@ from tests.harness import (
     call,
     client_tool,
     dump,
+    eventually,
     only,
     result,
     thinking,
@@ -57,7 +60,8 @@ def test_a_filtered_search_has_anthropics_layout(gateway, model, tower, stream):
     assert message.container.id.startswith("container_")
     assert message.usage.server_tool_use.web_search_requests == 1
     if stream:
-        assert [e.get("content_block") for e in events if e.get("index") == 1] == [nested, None]
+        start, _stop = [event for event in events if event.get("index") == 1]
+        assert start["content_block"] == nested
 
     first, second = model.requests
     assert first.tool_names == ["code_execution"]
@@ -230,6 +234,23 @@ def test_a_tool_without_a_code_caller_is_not_in_the_sandbox(gateway, model, sear
     description = model.requests[0].body["tools"][-1]["description"]
     assert "Do not call web_search" in description
     assert "Do not call web_fetch" not in description
+
+
+@only("anthropic")
+def test_the_characters_read_and_kept_are_counted(start_gateway, config, model, tower):
+    gateway = start_gateway(config)
+    model.queue(EXECUTOR, *runs(FETCH.format(url=tower)), "Done.")
+    gateway.ask(tower, tools=web_tools())
+
+    def counts():
+        found = re.findall(
+            r'_total\{\w+="(read|kept)"} ([1-9][\d.]*)', gateway.http.get("/metrics").text
+        )
+        return {name: float(value) for name, value in found}
+
+    counted = eventually(counts)
+    assert counted["kept"] == len(FACT) + 1
+    assert len(TOWER) < counted["read"] < len(TOWER) + 500
 
 
 def test_haiku_can_filter(gateway, model, tower):

@@ -26,18 +26,20 @@ _NEARBY = {-2: 0.15, 2: 0.25, -1: 0.35, 1: 0.5}
 _ECHO = 0.2
 """What a sentence's score lends to the next on each side, and that to the one after."""
 _COMMON = 300
-"""A term in more sentences than this tells too little to be worth a closer look."""
+"""A term in more sentences than this, or than a quarter, is not worth a closer look."""
 
 _STOPS = ".!?\n。！？।॥؟۔።။។"
+_RUNS_ON = "[a-z\xdf-\u1fff\u3041-\ud7a3]"
 _SENTENCE = (
     # A stop inside a number or name, or before a small letter, ends nothing. Nor does a line wrap.
-    rf"(?:[^{_STOPS}]+|\.[^\s{_STOPS}\"”)]|\. [a-z]|\n[^\W\dA-Z_])*[{_STOPS}]*[\"”)」』）]?\s*"
+    rf"(?:[^{_STOPS}]+|\.[^\s{_STOPS}\"”)]|\. [a-z]|\n{_RUNS_ON})*[{_STOPS}]*[\"”)」』）]?\s*"
 )
 _IDEOGRAPHS = "\u3005\u3400-\u9fff\U00020000-\U0003ffff"
 _CJK = _IDEOGRAPHS + "\u3041-\u30ff\uac00-\ud7a3"
 _SOUTHEAST_ASIAN = "\u0e00-\u109f\u1780-\u17ff"
 _RUN = f"([{_CJK}]+)|([{_SOUTHEAST_ASIAN}]+)|([^ {_CJK}{_SOUTHEAST_ASIAN}]+)"
-_ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]")
+_ACCENTS = "[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]"
+_ALPHANUMERIC = set("abcdefghijklmnopqrstuvwxyz0123456789")
 
 
 def passages(text: str, query: str, max_chars: int = 2000) -> list[str]:
@@ -94,7 +96,7 @@ def _fold(text: str) -> str:
     """Without the differences of case, width and accent."""
     if text.isascii():
         return text.lower()
-    return _ACCENTS.sub("", unicodedata.normalize("NFKD", text)).casefold()
+    return re.sub(_ACCENTS, "", unicodedata.normalize("NFKD", text)).casefold()
 
 
 def _terms(query: str) -> dict[tuple[str, bool], float]:
@@ -124,15 +126,18 @@ def _terms(query: str) -> dict[tuple[str, bool], float]:
 
 def _scores(sentences: list[str], terms: dict[tuple[str, bool], float]) -> list[float]:
     count = len(sentences)
+    common = min(_COMMON, 3 + count // 4)
     own = [0.0] * count
     near = [0.0] * (count + 4)  # The spare places take what is lent past either end.
     holders = _holders(sentences, [term for term, _ in terms])
     for (term, alone), weight in terms.items():
-        hits = _as_word(term, holders[term], sentences) if alone else holders[term]
+        hits = _as_word(term, holders[term], sentences, common) if alone else holders[term]
+        if not hits:
+            continue
         weight *= math.log((count + 1) / (len(hits) + 0.5))
         for index in hits:
             own[index] += weight
-        if len(hits) <= _COMMON:
+        if len(hits) <= common:
             lent = {i + step: share for step, share in _NEARBY.items() for i in hits}
             for index in set(lent) - set(hits):
                 near[index] += weight * lent[index]
@@ -151,16 +156,25 @@ def _holders(sentences: list[str], terms: list[str]) -> dict[str, list[int]]:
     """Which sentences hold each term. A term is sought only where its rarest part was found."""
     holders = {"": list(range(len(sentences)))}
     for term in sorted(set(terms), key=len):
-        places = min([hits for part, hits in holders.items() if part in term], key=len)
+        places = min([holders[part] for part in holders if part in term], key=len)
         holders[term] = [index for index in places if term in sentences[index]]
     return holders
 
 
-def _as_word(term: str, hits: list[int], sentences: list[str]) -> list[int]:
+def _as_word(term: str, hits: list[int], sentences: list[str], common: int) -> list[int]:
     """Those of `hits` where the term is not merely inside a longer word."""
     spaced = f" {term} "
     plain = [index for index in hits if spaced in sentences[index]]
-    if len(plain) > _COMMON:
+    if len(plain) > common:
         return plain
-    word = re.compile(f"{term}(?<![a-z0-9]{term})s?(?![a-z0-9])")
-    return [index for index in hits if word.search(sentences[index])]
+    return [index for index in hits if _stands_alone(term, sentences[index])]
+
+
+def _stands_alone(term: str, sentence: str) -> bool:
+    """Its plural counts too. A pattern for each term would cost more to compile than to run."""
+    around = sentence.split(term)
+    for at in range(1, len(around)):
+        before, after = around[at - 1][-1:], around[at].removeprefix("s")[:1]
+        if before not in _ALPHANUMERIC and after not in _ALPHANUMERIC:
+            return True
+    return False
