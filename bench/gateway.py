@@ -4,42 +4,44 @@ import argparse
 import sys
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from statistics import median
 
 from bench.rig.measure import CLIENTS, cpu_per_request, first_token, interleaved
 from bench.rig.process import Running, leave_the_network
-from bench.rig.subjects import BareRelay, LiteLLM, Mock, Secondchair
+from bench.rig.subjects import BareRelay, KeyedSecondchair, LiteLLM, Mock, Portkey
 from bench.rig.table import duration, megabytes, print_table, verdict
 from bench.rig.work import CONSULT, EXECUTOR, LONG, OPEN_MODEL, PAUSE, SHORT, SLOW, Work
 
-OURS, FLOOR, PEERS = Secondchair(), BareRelay(), [LiteLLM()]
+OURS, FLOOR, PEERS = KeyedSecondchair(), BareRelay(), [LiteLLM(), Portkey()]
 
 
 @dataclass(frozen=True)
 class Row:
     title: str
     work: Work | None = None
-    under_litellm: float | None = None
-    """The target: at least this many times less."""
     over_relay: float | None = None
     """The target: at most this many times as much."""
+    under: dict[str, float] = field(default_factory=dict)
+    """The targets: at least this many times less than each peer."""
 
 
 LARGE = 400_000
 STREAM = Work(cue=LONG, stream=True)
+TRANSLATED = replace(STREAM, model=OPEN_MODEL)
+ADVISED = Work(cue=CONSULT, advisor=True)
 CPU_ROWS = {
-    "relay": Row("Relay, 2 KB", Work(), 30, 2),
-    "relay-large": Row("Relay, 400 KB", Work(LARGE), 25, 1.6),
-    "stream": Row("Relay, 500-event stream", STREAM, 30, 1.5),
-    "translated": Row("The same, from OpenAI", replace(STREAM, model=OPEN_MODEL), 100, 4),
-    "advisor": Row("Advisor round, 2 KB", Work(cue=CONSULT, advisor=True), 20, 6),
-    "advisor-large": Row("Advisor round, 400 KB", Work(LARGE, CONSULT, advisor=True), 10, 6),
+    "relay": Row("Relay, 2 KB", Work(), 2, {"LiteLLM": 30, "Portkey": 4}),
+    "relay-large": Row("Relay, 400 KB", Work(LARGE), 1.6, {"LiteLLM": 25, "Portkey": 4}),
+    "stream": Row("Relay, 500-event stream", STREAM, 1.5, {"LiteLLM": 30}),
+    "translated": Row("The same, from OpenAI", TRANSLATED, 4, {"LiteLLM": 100}),
+    "advisor": Row("Advisor round, 2 KB", ADVISED, 6, {"LiteLLM": 20}),
+    "advisor-large": Row("Advisor round, 400 KB", replace(ADVISED, size=LARGE), 6, {"LiteLLM": 10}),
 }
 FIRST_TOKEN = Row("Added to first token, tools on", Work(cue=SLOW, stream=True, advisor=True))
 FIRST_TOKEN_TARGET = 0.005
-START, MEMORY = Row("Start", under_litellm=10), Row("Idle memory", under_litellm=4)
+START, MEMORY = Row("Start", under={"LiteLLM": 10}), Row("Idle memory", under={"LiteLLM": 4})
 ROWS = [*CPU_ROWS, "first-token", "start"]
 
 
@@ -62,9 +64,9 @@ def report(row, figures, unit=duration):
     for peer in (peer for peer in PEERS if peer in figures):
         cells[peer.name] = unit(figures[peer])
         cells[f"{peer.name} / ours"] = f"{figures[peer] / ours:.1f}"
-        if row.under_litellm and isinstance(peer, LiteLLM):
-            met = figures[peer] / ours >= row.under_litellm
-            cells["Its target"] = verdict(f"at least {row.under_litellm}", met)
+        if target := row.under.get(peer.name):
+            met = figures[peer] / ours >= target
+            cells[f"{peer.name} target"] = verdict(f"at least {target}", met)
     return cells
 
 
@@ -76,6 +78,7 @@ def under_load(name, running, mock, options):
             measure, process, relayed(row.work) if subject is FLOOR else row.work, options.seconds
         )
         for subject, process in running.items()
+        if subject.serves(row.work)
     }
     if row is FIRST_TOKEN:
         probes[None] = partial(first_token, mock, row.work, options.seconds)
@@ -127,6 +130,7 @@ def main():
     print_table(table)
     print(
         f"\nCPU is per request, for the whole process tree, with {CLIENTS} requests in flight."
+        "\nsecondchair checks key, budget, rate and policy, and writes its ledger and log."
         "\nThe mock sends each stream in one burst. For the first token it pauses"
         f" {duration(PAUSE)} after that token.\nFor the translated and advisor rows, the bare"
         " relay makes one untranslated call of the same size."

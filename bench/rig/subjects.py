@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -28,6 +29,9 @@ class Subject:
     def request(self, work):
         """The headers and the body that ask it for this work."""
         return work.headers, work.body(work.model)
+
+    def serves(self, work):
+        return True
 
 
 class Mock(Subject):
@@ -69,6 +73,68 @@ class Secondchair(Subject):
     def command(self, port, upstream, folder):
         (folder / "secondchair.toml").write_text(self.config(upstream))
         return [sys.executable, "-m", "secondchair", "serve", "--port", port]
+
+
+class KeyedSecondchair(Secondchair):
+    """With everything on: its own upstream keys, and a gateway key with a budget and a rate."""
+
+    def config(self, upstream):
+        keyed = super().config(upstream).replace("kind =", 'api_key_env = "UPSTREAM_KEY"\nkind =')
+        return f"{keyed}\n[prices.{OPEN_MODEL}]\ninput = 1\noutput = 1"
+
+    def environment(self):
+        return {**super().environment(), "UPSTREAM_KEY": "made-up"}
+
+    def command(self, port, upstream, folder):
+        command = super().command(port, upstream, folder)
+        add = ["keys", "add", "bench", "--budget", "1000000/month", "--rate", "10000000/minute"]
+        self.key = subprocess.check_output(
+            [sys.executable, "-m", "secondchair", *add],
+            cwd=folder,
+            env=self.environment(),
+            stderr=subprocess.DEVNULL,
+            text=True,
+        ).strip()
+        return command
+
+    def request(self, work):
+        headers, body = super().request(work)
+        return {**headers, "x-api-key": self.key}, body
+
+
+class Portkey(Subject):
+    """The open-source gateway, without its console. It keeps no keys and no ledger."""
+
+    name = "Portkey"
+    health = "/"
+    version = "1.15.2"
+    prefix = ROOT / ".cache" / f"portkey-{version}"
+    program = prefix / "node_modules/@portkey-ai/gateway/build/start-server.js"
+
+    def install(self):
+        if not shutil.which("npm"):
+            sys.exit("Portkey needs Node.js and npm. Install them, or use --no-peers.")
+        if not self.program.exists():
+            options = ["--silent", "--no-package-lock", "--ignore-scripts", "--no-audit"]
+            package = f"@portkey-ai/gateway@{self.version}"
+            subprocess.run(
+                ["npm", "install", "--prefix", self.prefix, *options, package], check=True
+            )
+
+    def command(self, port, upstream, folder):
+        self.upstream = upstream
+        return [shutil.which("node"), self.program, "--headless", f"--port={port}"]
+
+    def environment(self):
+        return {"NODE_ENV": "production"}
+
+    def request(self, work):
+        headers, body = super().request(work)
+        route = {"x-portkey-provider": "anthropic", "x-portkey-custom-host": f"{self.upstream}/v1"}
+        return {**headers, **route}, body
+
+    def serves(self, work):
+        return not (work.stream or work.advisor)
 
 
 class LiteLLM(Subject):
