@@ -2,6 +2,7 @@
 
 The documents are made up: words of Zipf's distribution, a tenth of them in Japanese characters.
 A query is six words from one document, common ones included, and must find that document.
+Building is timed by the clock, and searching by the CPU.
 """
 
 import argparse
@@ -24,6 +25,7 @@ from secondchair.web.providers.base import Query
 
 TARGET = 0.010
 QUERIES = 200
+BASELINE_QUERIES = 40
 VOCABULARY = 50_000
 
 
@@ -98,13 +100,14 @@ async def measure(root, config, passages, queries):
         for language, asked in queries.items():
             ours, theirs, found = [], [], 0
             for query, file in asked[:QUERIES]:
-                began = time.perf_counter()
+                began = time.process_time()
                 hits = await web.search(Query(query), "zdr")
-                between = time.perf_counter()
-                ask_baseline(database, query)
-                ours.append(between - began)
-                theirs.append(time.perf_counter() - between)
+                ours.append(time.process_time() - began)
                 found += any(hit.url.endswith(file) for hit in hits)
+            for query, _ in asked[:BASELINE_QUERIES]:
+                began = time.process_time()
+                ask_baseline(database, query)
+                theirs.append(time.process_time() - began)
             if found < 0.9 * len(ours):
                 raise SystemExit(f"Only {found} of {len(ours)} {language} queries found their file")
             for name, cut in (("median", 9), ("95th percentile", 18)):

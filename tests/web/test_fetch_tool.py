@@ -151,3 +151,33 @@ def test_a_secret_in_a_url_must_come_from_the_user_or_system(gateway, model, sit
     history = [user("Go."), assistant(asking), user(result(asking, url))]
     message = gateway.ask(history, system=system, tools=[fetch_tool(), client_tool()])
     assert outcomes(message) == [outcome]
+
+
+@only("openai")
+def test_blocks_from_the_claude_api_go_on_as_notes_where_they_cannot_be_read(gateway, model, site):
+    url = site.page("/found", "Still here.")
+    hit = {
+        "type": "web_search_result",
+        "url": url,
+        "title": "Found",
+        "encrypted_content": "EqgfCio",
+    }
+    source = {"type": "base64", "media_type": "application/pdf", "data": "JVBERi0="}
+    page = {
+        "type": "web_fetch_result",
+        "url": url,
+        "content": {"type": "document", "source": source},
+    }
+    blocks = []
+    for name, content in (("web_search", [hit]), ("web_fetch", page)):
+        blocks += (
+            {"type": "server_tool_use", "id": f"srvtoolu_{name}", "name": name, "input": {}},
+            {"type": f"{name}_tool_result", "tool_use_id": f"srvtoolu_{name}", "content": content},
+        )
+    model.queue(EXECUTOR, Reply(fetching(url)))
+    message = gateway.ask([user("Go."), assistant(*blocks), user("More.")], tools=[fetch_tool()])
+    prompt = model.requests[0].prompt
+    assert "encrypted by another platform" in prompt
+    assert "Fetch it again" in prompt
+    assert "EqgfCio" not in prompt
+    assert outcomes(message) == ["ok"]

@@ -186,6 +186,7 @@ async def test_each_kind_of_content_is_read_as_a_browser_would(fetch, site):
         ("<hr><p>One</p><hr><p>Two", "text/html", "---\n\nOne\n\n---\n\nTwo"),
         ('{"a": "<b>"}', "application/json", '{"a": "<b>"}'),
         (pdf("One.", "Two."), "application/pdf", "One.\n\nTwo."),
+        ("One\0two", "text/plain", "One\0two"),
         (b"%PDF-1.7 cut off", "application/pdf", "unsupported_content_type"),
         (b"PK\3\4\0\0", "application/octet-stream", "unsupported_content_type"),
     ]

@@ -247,5 +247,6 @@ def test_no_query_url_or_page_text_is_left_in_a_log_or_file(gateway, model, sear
     assert marker in message.content[5].content.content.source.data
     gateway.restart()
     files = [path for path in gateway.folder.rglob("*") if path.is_file()]
+    assert "the PDF is damaged" in gateway.log
     assert len(files) > 3
     assert [path for path in files if marker.encode() in path.read_bytes()] == []

@@ -36,7 +36,8 @@ def extract(job: Extract) -> Text | Failed:
     from w3lib.encoding import html_to_unicode
 
     _, text = html_to_unicode(job.content_type, job.data, url=job.url)
-    if "\0" in text[:1024]:
+    # A stray NUL is forgiven in what is labelled as text.
+    if text.count("\0", 0, 1024) > (16 if kind.startswith("text/") else 0):
         return Failed("unsupported_content_type", "the content is not text, HTML or PDF")
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     if kind in HTML or (not kind and text.lstrip().startswith("<")):

@@ -86,4 +86,4 @@ async def _exchange(process: Process, job: Job) -> Text | Failed | bool:
 async def _kill(process: Process) -> None:
     with suppress(ProcessLookupError):
         process.kill()
-    await process.wait()
+    await process.communicate()  # `wait` never returns while a pipe holds unread output

@@ -80,13 +80,16 @@ def _plain(tail: str) -> str:
 
 def _mentions(text: str, lower: str, authority: str) -> Iterator[tuple[str, str]]:
     """The scheme before each mention of a host, if any, and the text that runs on from it."""
-    at = -1
-    while (at := lower.find(authority, at + 1)) >= 0:
+    # A URL may hold another, but a page of nothing else must not be read over and over.
+    at, budget = -1, 3 * len(text)
+    while budget > 0 and (at := lower.find(authority, at + 1)) >= 0:
         before = lower[max(0, at - 8) : at]
         scheme = next((each for each in ("https", "http") if before.endswith(f"{each}://")), "")
         if scheme or not _INSIDE_A_NAME.match(before[-1:]):
-            rest = _REST.match(text, at + len(authority))
-            yield scheme, rest[0] if rest else ""
+            match = _REST.match(text, at + len(authority))
+            rest = match[0] if match else ""
+            budget -= len(rest)
+            yield scheme, rest
 
 
 def _endings(rest: str) -> Iterator[str]:
