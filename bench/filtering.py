@@ -52,6 +52,12 @@ for hit in json.loads(await web_search({{"query": {QUESTION!r}}}))[:5]:
     print(hit["url"], hit["title"])
     print(*passages(hit["content"], {QUESTION!r}, 600), sep="\\n")
 """
+SLICING = f"""
+import json
+for hit in json.loads(await web_search({{"query": {QUESTION!r}}}))[:5]:
+    at = hit["content"].find("tower")
+    print(hit["url"], hit["title"], hit["content"][at - 300 : at + 300], sep="\\n")
+"""
 
 
 def prose(language, size):
@@ -95,7 +101,7 @@ class Turns:
 
     def __init__(self, model, upstream, provider):
         self.model, self.start = model, partial(Running, Searching(provider), upstream)
-        self.gate = None
+        self.gate, self.program = None, PROGRAM
         pages = [prose("English", 5000 + number) for number in range(10)]
         provider.results = [
             Found(f"https://example.com/{number}", "A page", "", page)
@@ -107,7 +113,7 @@ class Turns:
         if len(seen.body["messages"]) > 1:
             return Reply("Found." if ANSWER in seen.prompt else "Lost.", fault=self.gate)
         if seen.tool_names == ["code_execution"]:
-            return Reply(call("code_execution", {"code": PROGRAM}))
+            return Reply(call("code_execution", {"code": self.program}))
         return Reply(call("web_search", {"query": QUESTION}))
 
     @staticmethod
@@ -123,7 +129,8 @@ class Turns:
         connector = aiohttp.TCPConnector(limit=0)
         return aiohttp.ClientSession(gateway.url, headers=Work().headers, connector=connector)
 
-    async def cpu(self, gateway, version):
+    async def cpu(self, gateway, version, program=PROGRAM):
+        self.program = program
         async with self._session(gateway) as session:
             readings = []
             for count in (5, TURNS):
@@ -165,7 +172,11 @@ def turn_rows(repeats):
         turns = Turns(model, upstream, provider)
         with turns.start() as gateway:
             probes = {v: lambda v=v: uvloop.run(turns.cpu(gateway, v)) for v in versions}
-            filtered, direct = interleaved(probes, repeats).values()
+            probes = {
+                "slicing": lambda: uvloop.run(turns.cpu(gateway, versions[0], SLICING)),
+                **probes,
+            }
+            sliced, filtered, direct = interleaved(probes, repeats).values()
         sizes = []
         for version in versions:
             with turns.start() as gateway:
@@ -174,6 +185,14 @@ def turn_rows(repeats):
     return [
         row("CPU of a whole filtered turn", filtered, direct, "direct turn", duration),
         row("CPU that filtering adds to it", added, direct, "direct turn", duration, 0.01),
+        row(
+            "The same, if the code only slices",
+            sliced - direct,
+            direct,
+            "direct turn",
+            duration,
+            0.01,
+        ),
         row(f"Memory, {AT_ONCE} filtered turns at once", *sizes, "direct turns", megabytes, 1e9),
     ]
 
@@ -242,7 +261,7 @@ def main():
     print_table([*table, *map(quality_row, options.sets)])
     print(
         "\nCPU and memory (proportional set size) are for the gateway with its sandboxes."
-        "\nA turn searches once, gets ten results of 5 KB, and filters five of them."
+        "\nA turn searches once, gets ten results of 5 KB, and calls passages on five of them."
     )
     if options.sets:
         print("Such questions share words with their passages, which flatters keyword ranking.")
