@@ -15,7 +15,7 @@ from tests.harness import (
     Reply,
     call,
 )
-from tests.harness.gateway import _pairs
+from tests.harness.gateway import to_toml
 from tests.web.fakes import FakeSearxng, Found
 
 EXECUTOR, ADVISOR = "claude-sonnet-5", "claude-opus-4-8"
@@ -28,7 +28,7 @@ def doctor(tmp_path):
 
     def doctor(config, *args, env=()):
         file = tmp_path / "secondchair.toml"
-        file.write_text("\n".join(_pairs({"state_dir": "state", **config})))
+        file.write_text(to_toml({"state_dir": "state", **config}))
         unset = dict.fromkeys(("ANTHROPIC_API_KEY", "AWS_PROFILE", "SECONDCHAIR_SEALING_KEYS"))
         env = {**unset, **ENV, UPSTREAM_KEY_ENV: UPSTREAM_KEY, "COLUMNS": "400", **dict(env)}
         arguments = ["doctor", "--config", str(file), *args]

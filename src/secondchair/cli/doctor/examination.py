@@ -17,7 +17,6 @@ from secondchair.policy.planner import Planner
 from secondchair.sandbox.check import check_sandbox
 from secondchair.server.loopback import is_loopback
 from secondchair.store import keyring as gateway_keys
-from secondchair.store.layout import sqlite_file
 from secondchair.store.ledger import opened
 from secondchair.tools import TOOLS
 from secondchair.web.access import Web
@@ -74,10 +73,8 @@ def _sealing_keys(check: Check, config: Config) -> None:
 
 
 def _gateway_keys(check: Check, config: Config) -> None:
-    keys = []
-    if config.database_url or sqlite_file(config).exists():
-        with opened(config) as database:
-            keys = gateway_keys.Keyring(database).keys()
+    with opened(config) as database:
+        keys = gateway_keys.Keyring(database).all()
     host = config.server.host
     if in_use := sum(not key.revoked for key in keys):
         check.say("ok", f"{in_use} in use.")

@@ -4,10 +4,14 @@
 
 The last checksum covers all that comes before it. The payload of a `chunk` frame is JSON that holds
 one Messages event in base64. botocore's decoder costs many times what the rest of a relay does, so
-the loop here does as little as it can for a frame that has the same headers as the one before.
+a frame with Bedrock's usual headers is taken apart by a layout that is ready for its size.
 """
 
+import re
 import struct
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
 from zlib import crc32
 
 import msgspec
@@ -20,14 +24,19 @@ from secondchair.wire.events import write_error
 from secondchair.wire.sse import MAX_FRAME
 
 _PRELUDE = struct.Struct(">III")
-_CHECKSUM_AND_NEXT_SIZE = struct.Struct(">II").unpack_from
 _SMALLEST = _PRELUDE.size + 4
+_USUAL_HEADERS = (
+    b"\x0b:event-type\x07\x00\x05chunk"
+    b"\x0d:content-type\x07\x00\x10application/json"
+    b"\x0d:message-type\x07\x00\x05event"
+)
 
 # The size of a header's value, by its type. Bytes (6) and strings (7) state their own.
 _VALUE_SIZES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}
 
-_DELTA = b'{"type":"content_block_delta"'
-_DELTA_LINES = b"event: content_block_delta\ndata: "
+_BURST = 3
+_DELTA_LINES = b"\n\nevent: content_block_delta\ndata: "
+_NOT_A_DELTA = re.compile(rb'\n(?!\{"type":"content_block_delta")([^\n]*)')
 
 
 class _Chunk(msgspec.Struct, gc=False):
@@ -42,7 +51,6 @@ class EventStreamReply(StreamReply):
         super().__init__(reply, errors)
         self._held = bytearray()
         self._wanted = _PRELUDE.size
-        self._chunk_headers = b"not seen yet"
 
     def _convert(self, chunk: bytes) -> bytes:
         if self._held or len(chunk) < self._wanted:
@@ -60,21 +68,18 @@ class EventStreamReply(StreamReply):
         data, length = received + b"\0\0\0\0", len(received)
         out: list[bytes] = []
         payloads: list[bytes] = []
-        headers = self._chunk_headers
-        payload_at = 12 + len(headers)
         start, size = 0, int.from_bytes(data[:4])
         while size >= _SMALLEST and (end := start + size) <= length:
-            frame = data[start : end - 4]
-            checksum, size = _CHECKSUM_AND_NEXT_SIZE(data, end - 4)
-            if crc32(frame) != checksum:
+            unpack, usual_head, head_checksum = _layout(size)
+            head, payload, checksum, size = unpack(data, start)
+            if head == usual_head and crc32(payload, head_checksum) == checksum:
+                payloads.append(payload)
+            elif crc32(frame := head + payload) == checksum:
+                out += self._events(payloads), self._other_frame(frame)
+                payloads = []
+            else:
                 raise ValueError
             start = end
-            if frame[12:payload_at] == headers and frame[payload_at] == 123:  # "{"
-                payloads.append(frame[payload_at:])
-            else:
-                out += self._events(payloads), self._other_frame(frame)
-                payloads, headers = [], self._chunk_headers
-                payload_at = 12 + len(headers)
         self._hold(received[start:])
         out.append(self._events(payloads))
         return b"".join(out)
@@ -90,14 +95,13 @@ class EventStreamReply(StreamReply):
     def _events(self, payloads: list[bytes]) -> bytes:
         events = [chunk.event for chunk in _CHUNKS.decode_lines(b"\n".join(payloads))]
         whole = b"".join(events)
-        if b"\n" in whole or b"\r" in whole:
+        if len(events) < _BURST or b"\n" in whole or b"\r" in whole:
             return b"".join(map(self._frame, events))
-        return b"".join(
-            [
-                _DELTA_LINES + event + b"\n\n" if event[:29] == _DELTA else self._frame(event)
-                for event in events
-            ]
-        )
+        # Runs of deltas, which need not be read, take turns with single other events.
+        parts = _NOT_A_DELTA.split(b"\n".join([b"", *events]))
+        parts[::2] = [run and run.replace(b"\n", _DELTA_LINES)[2:] + b"\n\n" for run in parts[::2]]
+        parts[1::2] = map(self._frame, parts[1::2])
+        return b"".join(parts)
 
     def _other_frame(self, frame: bytes) -> bytes:
         payload_at = 12 + int.from_bytes(frame[4:8])
@@ -107,8 +111,17 @@ class EventStreamReply(StreamReply):
             return write_error(self._errors.translate(payload, name))
         if headers.get(":event-type") != "chunk":
             return b""
-        self._chunk_headers = frame[12:payload_at]
         return self._events([payload])
+
+
+@lru_cache(2048)
+def _layout(size: int) -> tuple[Callable[[bytes, int], tuple[Any, ...]], bytes, int]:
+    """How to split a frame of this size, how it usually begins, and the checksum up to there."""
+    sizes = struct.pack(">II", size, len(_USUAL_HEADERS))
+    head = sizes + crc32(sizes).to_bytes(4) + _USUAL_HEADERS
+    split_at = min(len(head), size - 4)
+    parts = struct.Struct(f">{split_at}s{size - 4 - split_at}sII")
+    return parts.unpack_from, head, crc32(head)
 
 
 def _read_headers(data: bytes) -> dict[str, str]:
