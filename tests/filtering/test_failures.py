@@ -78,6 +78,7 @@ def test_others_are_served_while_a_run_spins_and_killing_it_costs_one_call(patie
         worker = spinning_worker(patient)
         assert text_of(patient.ask(model=BYSTANDER, tools=web_tools(), stream=True)) == "Served."
         assert not victim.done()
+        assert not [file for file in worker.open_files() if file.path.endswith("stderr.log")]
         worker.kill()
         message = victim.result()
     lost, again = outcomes(message)

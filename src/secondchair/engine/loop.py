@@ -1,7 +1,6 @@
 """Executor, tools, executor, until the turn ends."""
 
 import asyncio
-import logging
 from contextlib import aclosing
 
 from secondchair.engine.reply import Reply
@@ -9,9 +8,6 @@ from secondchair.engine.turn import Turn
 from secondchair.upstreams.base import Events
 from secondchair.wire.blocks import Block, error_code
 from secondchair.wire.codec import Json
-from secondchair.wire.errors import describe_crash
-
-log = logging.getLogger(__name__)
 
 _STUBBORN_CALLS = 3
 
@@ -57,13 +53,10 @@ async def events(turn: Turn) -> Events:
 async def _run(turn: Turn, call: Block) -> list[Block]:
     tool = turn.tools[call["name"]]
     with turn.running(tool.name) as run:
-        try:
-            blocks = await tool.run(call, run)
-        except Exception as error:
-            log.error("%s crashed in %s: %s", tool.name, turn.record.id, describe_crash(error))
-            blocks, run.cause = [tool.error(call, "unavailable")], type(error).__name__
+        blocks = await tool.run(call, run)
         run.outcome = error_code(blocks[-1]) or "ok"
         return blocks
+    return [tool.error(call, "unavailable")]
 
 
 async def _stop(tasks: list[asyncio.Task[list[Block]]]) -> None:

@@ -1,5 +1,6 @@
 """One request's state, as the loop and the tools see it."""
 
+import logging
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import aclosing, contextmanager
@@ -13,12 +14,14 @@ from secondchair.policy.plan import Plan, Target
 from secondchair.upstreams.base import Call, Events
 from secondchair.wire.blocks import is_ours
 from secondchair.wire.codec import Json
-from secondchair.wire.errors import ApiError, invalid
+from secondchair.wire.errors import ApiError, describe_crash, invalid
 from secondchair.wire.record import ModelCall, Record, Role, ToolRun
 from secondchair.wire.request import COUNT_TOKENS, MESSAGES
 
 if TYPE_CHECKING:
     from secondchair.engine.engine import Engine
+
+log = logging.getLogger(__name__)
 
 
 class Turn:
@@ -77,11 +80,17 @@ class Turn:
 
     @contextmanager
     def running(self, tool: str) -> Iterator[ToolRun]:
-        """Note one call of a tool in the record. Set its `outcome` before leaving."""
+        """Note one call of a tool in the record. Set its `outcome` before leaving.
+
+        A crash costs only that call: it is logged, and the code after the block goes on.
+        """
         run = ToolRun(tool, self.record.now())
         self.record.runs.append(run)
         try:
             yield run
+        except Exception as error:
+            log.error("%s crashed in %s: %s", tool, self.record.id, describe_crash(error))
+            run.outcome, run.cause = "unavailable", type(error).__name__
         finally:
             run.ended = self.record.now()
 

@@ -1,6 +1,7 @@
 """The interpreter's processes."""
 
 import asyncio
+import os
 import sys
 from contextlib import AsyncExitStack
 
@@ -17,6 +18,8 @@ class Pool:
     """Each process serves one turn and then ends, so no turn can see what another left."""
 
     def __init__(self, config: Config) -> None:
+        # A worker's crash report could quote a page, and monty has no setting for where it goes.
+        os.set_inheritable(2, False)
         self.limits = config.filter
         self._monty: AsyncMonty | None = None
         self._opening = asyncio.Lock()

@@ -1,7 +1,6 @@
 """The web calls that one run makes."""
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
 
@@ -12,9 +11,6 @@ from secondchair.policy.uses import CODE_CALLER
 from secondchair.tools.callable import CallableTool, Performed
 from secondchair.wire.blocks import CALL_MARK, WEB_FETCH, WEB_SEARCH, Block, error_code, new_id
 from secondchair.wire.codec import Json, encode
-from secondchair.wire.errors import describe_crash
-
-log = logging.getLogger(__name__)
 
 FIELDS = {WEB_SEARCH: "query", WEB_FETCH: "url"}
 """Each function that code may have, and its one argument."""
@@ -70,15 +66,10 @@ class Calls:
 
     async def _perform(self, tool: CallableTool, call: Block) -> Performed:
         with self._turn.running(tool.name) as run:
-            try:
-                performed = await tool.perform(call, run)
-            except Exception as error:
-                log.error(
-                    "%s crashed in %s: %s", tool.name, self._turn.record.id, describe_crash(error)
-                )
-                performed, run.cause = _unavailable(tool, call), type(error).__name__
+            performed = await tool.perform(call, run)
             run.outcome = error_code(performed.result) or "ok"
             return performed
+        return _unavailable(tool, call)
 
     async def aclose(self) -> None:
         """Stop the calls that the program did not wait for. They too get a result."""
