@@ -3,8 +3,12 @@
 import base64
 import itertools
 import os
+import re
 import signal
+import sqlite3
 from collections import Counter
+from contextlib import closing
+from pathlib import Path
 
 import anthropic
 import pytest
@@ -192,8 +196,8 @@ def test_on_postgresql_the_surviving_replica_finishes(replicas, model):
 def test_replicas_share_streams_and_interrupts_and_a_frozen_one_stores_nothing_twice(
     replicas, model
 ):
-    stall, gate = Stall(), Gate()
-    model.queue(EXECUTOR, Reply("Too late.", fault=gate), Reply("Cut off.", fault=stall), "Once.")
+    gate, stall = Gate(), Stall()
+    model.queue(EXECUTOR, Reply("Too late.", fault=gate), "Once.", Reply("Cut off.", fault=stall))
     first = replicas()
     talk = Talk(first.client)
     talk.send("Go.")
@@ -202,13 +206,52 @@ def test_replicas_share_streams_and_interrupts_and_a_frozen_one_stores_nothing_t
     talk.client = second.client
     with talk.listen() as stream:
         first.signal(signal.SIGSTOP)
-        stall.wait()
-        first.signal(signal.SIGCONT)
-        gate.open()
-        talk.client = first.client
-        talk.send({"type": "user.interrupt"}, "Again.")
-        assert outline(until(stream)) == ["user.interrupt", IDLE]
         assert said(until(stream)) == ["Once."]
-    assert model.requests[1].hung_up.wait(5)
-    assert "Cut off." not in said(talk.history())
-    assert len(of_type(talk.history(), "span.model_request_end")) == 2
+        gate.open()
+        first.signal(signal.SIGCONT)
+
+        talk.client = first.client
+        talk.send("Again.")
+        stall.wait()
+        talk.client = second.client
+        talk.send({"type": "user.interrupt"})
+        assert outline(until(stream)) == ["user.message", RUNNING, "user.interrupt", IDLE]
+    assert model.requests[-1].hung_up.wait(5)
+    assert said(talk.history()) == ["Once."]
+
+
+def test_a_reply_waits_for_a_database_that_is_away(replicas, postgres, model):
+    gate = Gate()
+    model.queue(EXECUTOR, Reply("Paid for once.", fault=gate))
+    gateway = replicas()
+    talk = Talk(gateway.client)
+    with talk.listen() as stream:
+        talk.send("Go.")
+        gate.wait()
+        postgres.stop()
+        try:
+            gate.open()
+            eventually(lambda: "waits to be stored" in gateway.log)
+            assert gateway.http.get(f"/v1/sessions/{talk.id}").status_code == 503
+        finally:
+            postgres.start()
+        assert said(until(stream)) == ["Paid for once."]
+    assert len(model.requests) == 1
+    assert said(talk.turn("And now?")) == ["OK."]
+
+
+def test_a_session_stored_by_the_first_release_goes_on(start_gateway, fake_anthropic, model):
+    """format_1.sql holds a session that has had redacted advice and waits on a custom call."""
+    key = {"SECONDCHAIR_SEALING_KEYS": base64.b64encode(bytes(32)).decode()}
+    gateway = start_gateway(settings(fake_anthropic), env=key)
+    with closing(sqlite3.connect(gateway.state_dir / "secondchair.db")) as database:
+        database.executescript(Path(__file__).with_name("format_1.sql").read_text())
+    talk = Talk(gateway.client)
+    old = list(talk.sessions.list())[-1]
+    talk.id = old.id
+
+    assert gateway.client.beta.agents.retrieve(old.agent.id).system == "Be exact."
+    assert gateway.client.beta.environments.retrieve(old.environment_id).name == "here"
+    finish(talk, gateway.client)
+    [seen] = model.requests
+    assert re.search("(?s)Be exact.*Begin.*Asking.*Advice.*Looking.*Found it", seen.prompt)

@@ -159,17 +159,16 @@ def test_no_content_is_readable_in_any_file(office, model):
         assert not any(form in written for form in (secret.encode(), *encoded))
 
 
-def test_a_clients_own_key_is_kept_only_while_its_session_works(
-    start_gateway, fake_anthropic, model
-):
-    upstream = fake_anthropic.settings(api_key_env=None)
-    gateway, gate = start_gateway({"upstreams": {"claude": upstream}}), Gate()
+def test_a_clients_own_key_is_kept_only_while_its_session_works(office, model):
+    gate = Gate()
     model.queue(EXECUTOR, Reply("Done.", fault=gate))
-    talk = Talk(gateway.client)
+    talk = Talk(office.client)
 
     def kept():
-        [(owner, body)] = query(gateway, "SELECT owner, body FROM agent_sessions")
-        keyring = Keyring.load(Config(state_dir=gateway.state_dir))
+        [(owner, body)] = query(
+            office, "SELECT owner, body FROM agent_sessions WHERE id=?", talk.id
+        )
+        keyring = Keyring.load(Config(state_dir=office.state_dir))
         return CLIENT_KEY in repr(Cipher(keyring, owner).open(body, talk.id, Session))
 
     assert not kept()

@@ -123,6 +123,10 @@ def fetching(**settings):
         (fetching(blocked_domains=["example.com/blog"]), "has a path"),
         (fetching(allowed_domains=["a.com"], blocked_domains=["b.com"]), "not both"),
         (fetching(url_sources={"user_input": {"type": "only"}}), "url_sources.user_input"),
+        (
+            {"tools": [toolset({"name": "web_search", "user_location": {"timezone": "Mars"}})]},
+            "user_location",
+        ),
         ({"metadata": {str(key): "v" for key in range(17)}}, "metadata"),
         ({"model": None}, "model"),
     ],

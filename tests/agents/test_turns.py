@@ -178,6 +178,21 @@ def test_an_image_that_the_upstream_refuses_does_not_spoil_the_session(office, m
     assert said(events) == said(talk.turn("Next.")) == ["No image."]
 
 
+def test_an_image_is_kept_if_leaving_it_out_did_not_help(office, model):
+    model.queue(EXECUTOR, HttpError(400), HttpError(400))
+    talk = Talk(office.client)
+    talk.turn({"type": "user.message", "content": [PIXEL]})
+    talk.turn("Try again.")
+    assert [b"AAAA" in seen.raw for seen in model.requests] == [True, False, True]
+
+
+def test_a_reply_that_cannot_be_stored_is_not_asked_for_again(office, model):
+    odd = {"type": "web_fetch_tool_result", "tool_use_id": "srvtoolu_1", "content": {"type": "new"}}
+    model.queue(EXECUTOR, Reply(odd))
+    assert Talk(office.client).turn("Go.")[-1].stop_reason.type == "retries_exhausted"
+    assert len(model.requests) == 1
+
+
 @pytest.mark.parametrize(
     ("reply", "reason"),
     [

@@ -6,7 +6,7 @@ holds a position, so one that falls behind costs no memory: it reads on from the
 """
 
 import asyncio
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
@@ -20,8 +20,9 @@ from secondchair.wire.blocks import new_id
 from secondchair.wire.codec import Json
 from secondchair.wire.errors import ApiError
 
-POLL_SECONDS = 0.025
-
+_POLL_SECONDS = 0.015
+# A worker that knows of no other looks only in case one has just joined.
+_POLL_SECONDS_ALONE = 0.25
 _BACKLOG = 200
 _SESSIONS = tables.sessions.c
 _HEADS = sa.select(_SESSIONS.id, _SESSIONS.seq).where(
@@ -158,13 +159,13 @@ class Feed:
         for watch in self._watches.get(session, ()):
             watch.end(last)
 
-    async def poll(self) -> None:
+    async def poll(self, alone: Callable[[], bool]) -> None:
         """Run for as long as the worker does."""
         while True:
             if not self._watches:
                 self._watched.clear()
                 await self._watched.wait()
-            await asyncio.sleep(POLL_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS_ALONE if alone() else _POLL_SECONDS)
             sessions = list(self._watches)
             # While the database is away nothing is stored either, so streams just stay quiet.
             with suppress(ApiError):

@@ -45,6 +45,7 @@ class Round(Struct):
     """One reply of the executor."""
 
     message: Json
+    spend: Spend
     event_ids: dict[int, str]
     """For each block that opens an `agent.message` or is thinking, the id that previews gave it."""
 
@@ -55,12 +56,14 @@ class Result(Struct):
     block: Block
     shown: list[Block]
     failed: bool
+    spend: Spend
 
 
-def replied(draft: Draft, thread: Thread, reply: Round, max_rounds: int) -> None:
+def replied(reply: Round, max_rounds: int, draft: Draft, thread: Thread) -> None:
     message = reply.message
     reason = message["stop_reason"]
     content = _usable(message["content"], reason)
+    draft.charge(thread, reply.spend)
     _show(draft, thread, content, reply.event_ids)
     turns.end_span(draft, thread, message["usage"], failed=False)
     kept = [block for block in content if block.get("text") != ""]
@@ -93,17 +96,19 @@ def replied(draft: Draft, thread: Thread, reply: Round, max_rounds: int) -> None
             turns.halt(draft, thread, stopped("end_turn"))
 
 
-def ran(draft: Draft, thread: Thread, result: Result, spend: Spend) -> None:
-    call = next(call for call in thread.calls if call.id == result.block["tool_use_id"])
+def ran(result: Result, draft: Draft, thread: Thread) -> None:
+    call = next((call for call in thread.calls if call.id == result.block["tool_use_id"]), None)
+    if call is None:
+        return  # A worker that was wrongly taken for dead has stored it.
     thread.calls.remove(call)
     draft.write(thread, "assistant", [result.block])
     if call.name != ADVISOR:
-        draft.charge(thread, spend)
+        draft.charge(thread, result.spend)
         shown = {"content": result.shown, "is_error": result.failed}
         draft.emit(thread, "agent.tool_result", tool_use_id=call.event, **shown)
     else:
         consultation = draft.threads[call.event]
-        draft.charge(consultation, spend)
+        draft.charge(consultation, result.spend)
         if result.failed:
             draft.set_status(consultation, "terminated")
         else:
@@ -114,7 +119,7 @@ def ran(draft: Draft, thread: Thread, result: Result, spend: Spend) -> None:
 
 
 def failed(
-    draft: Draft, thread: Thread, error: ApiError, media: list[int], waits: Sequence[float]
+    error: ApiError, media: list[int], waits: Sequence[float], draft: Draft, thread: Thread
 ) -> None:
     """`media` lists the unanswered entries of the transcript that hold images or documents."""
     if thread.work and thread.work.kind == "model":
@@ -138,7 +143,13 @@ def failed(
         draft.set_status(thread, "rescheduling")
         thread.work = Work(new_id("work_"), "wait", until)
     else:
+        # If leaving them out did not help, the images were not at fault.
+        thread.rejected = [position for position in thread.rejected if position < thread.read]
         _give_up(draft, thread, kind, error.message)
+
+
+def crashed(message: str, draft: Draft, thread: Thread) -> None:
+    _give_up(draft, thread, "unknown_error", message)
 
 
 def _usable(content: list[Block], stop_reason: str) -> list[Block]:

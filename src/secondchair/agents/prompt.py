@@ -15,13 +15,14 @@ from secondchair.agents import delegation, roster, toolset
 from secondchair.engine.caller import Caller
 from secondchair.engine.engine import Engine
 from secondchair.engine.tool import ServerTool
-from secondchair.policy.plan import Plan, Refusal
+from secondchair.policy.plan import Plan
 from secondchair.policy.planner import Planner
 from secondchair.web.domains import Domains, Rule, host_of
 from secondchair.wire.advisor import ADVISOR_BETA, ADVISOR_TYPE
 from secondchair.wire.blocks import ADVISOR, WEB_FETCH, WEB_SEARCH, Block, text
 from secondchair.wire.codec import Json
 from secondchair.wire.errors import ApiError, Path, invalid
+from secondchair.wire.record import Record
 from secondchair.wire.request import Request
 
 _WEB_TYPES = {WEB_SEARCH: "web_search_20250305", WEB_FETCH: "web_fetch_20250910"}
@@ -148,22 +149,24 @@ class Vetting:
         self._try(agent, coordinator, hosts)
 
     def obstacle(self, agent: Json, config: Json) -> str | None:
-        alone = {**agent, "multiagent": None, "tools": [config]}
+        alone = {**agent, "multiagent": None, "tools": [{**config, "url_sources": None}]}
         try:
             self._try({**alone, "tools": []}, alone, None)
-        except Refusal:
+        except ApiError:
             return None  # It is the model that is refused, and `check` will say so.
         try:
-            self._try(alone, alone, None)
+            plan = self._try(alone, alone, None)
         except ApiError as error:
-            return re.sub(r"\btools(\.0\S*)?: ", "", error.message)
-        return None
+            return re.sub(r"\btools(\.0\.|\.0: |: )", "", error.message)
+        removed = f"this gateway takes {config['name']} out of requests. Disable it."
+        return None if config["name"] in plan.route else removed
 
-    def _try(self, agent: Json, coordinator: Json, hosts: list[str] | None) -> None:
-        engine, caller = self._engine, self._caller
-        probe = request(engine, agent, coordinator, _PROBE)
-        plan = engine.planner.plan(probe, retention=caller.retention, models=caller.models)
-        bounded_tools(engine, plan, agent, coordinator, hosts)
+    def _try(self, agent: Json, coordinator: Json, hosts: list[str] | None) -> Plan:
+        engine, caller, record = self._engine, self._caller, Record("", "")
+        plan = engine.plan(request(engine, agent, coordinator, _PROBE), caller, record)
+        tools = bounded_tools(engine, plan, agent, coordinator, hosts)
+        engine.start(plan, caller, record, tools=tools)
+        return plan
 
 
 def _definition(tool: Json, coordinator: Json) -> Json:

@@ -13,7 +13,6 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any
 
 import sqlalchemy as sa
 from dbos import DBOS, DBOSClient, DBOSConfig, DBOSPortableJSONSerializer
@@ -24,12 +23,17 @@ from secondchair.wire.blocks import new_id
 from secondchair.wire.errors import ApiError, describe_crash
 
 log = logging.getLogger(__name__)
+# Given a handler, DBOS adds none of its own, and its lines go to the gateway's log.
+logging.getLogger("dbos").addHandler(logging.NullHandler())
+
+Step = Callable[[str], Awaitable[bool]]
+"""Does a run's next piece of work, and says whether there is more."""
 
 # DBOS gives a workflow only to workers of the same version. Every release has this same workflow,
 # and the state is in our own tables, so that any release can finish what another began.
 _NAME, _VERSION, _QUEUE, _WORKFLOW = "secondchair", "1", "threads", "run"
 _BEATS_PER_TAKEOVER = 5
-_SWEEP = 500
+_SWEEP = 2000
 _PAUSE_AFTER_FAULT = 2.0
 
 
@@ -41,13 +45,11 @@ class Runs:
         self._takeover_after = takeover_after
         self._worker = new_id("worker_")
         self._heard: dict[str, tuple[int, float]] = {}
-        self._steps: set[asyncio.Task[Any]] = set()
-        self._deadline = 0.0
+        self._steps: set[asyncio.Task[bool]] = set()
+        self._stopping = False
 
-    def launch(
-        self, step: Callable[[str], Awaitable[bool]], loop: asyncio.AbstractEventLoop
-    ) -> None:
-        """Blocks. `step(run)` does a run's next piece of work, and says whether there is more."""
+    def launch(self, step: Step, loop: asyncio.AbstractEventLoop) -> None:
+        """Blocks. Workflows run on DBOS's own event loop, and their steps on `loop`."""
 
         @DBOS.step(name="step")
         async def checkpointed(run: str) -> bool:
@@ -76,8 +78,7 @@ class Runs:
             "log_level": "ERROR",
         }
         with database.explained():
-            with self._storage.writer.begin() as connection:
-                self._beat(connection)
+            self._beat()
             DBOS(config=config)
             DBOS.launch()
             DBOS.register_queue(_QUEUE)
@@ -99,24 +100,28 @@ class Runs:
         )
 
     def wake(self) -> None:
-        DBOS.wake_queue(_QUEUE)
+        if not self._stopping:
+            DBOS.wake_queue(_QUEUE)
+
+    def alone(self) -> bool:
+        return len(self._heard) == 1
 
     async def keep_watch(self) -> None:
         """Run for as long as the worker does."""
         while True:
             try:
-                await asyncio.to_thread(self._look_round)
+                await asyncio.to_thread(self._beat if self._stopping else self._look_round)
             except Exception as error:
-                log.warning("agent workers cannot be checked: %s", describe_crash(error))
+                if not self._stopping:
+                    log.warning("agent workers cannot be checked: %s", describe_crash(error))
             await asyncio.sleep(self._takeover_after / _BEATS_PER_TAKEOVER)
 
-    def stop(self, timeout: float) -> None:
-        """Begin no more steps. Those under way have `timeout` to store their results."""
-        self._deadline = self._deadline or time.monotonic() + timeout
-
-    async def drain(self) -> None:
+    async def drain(self, timeout: float) -> None:
+        """Take on no more work, and give the steps under way time to store their results."""
+        self._stopping = True
+        await asyncio.to_thread(DBOS.destroy)
         if self._steps:
-            await asyncio.wait(self._steps, timeout=self._deadline - time.monotonic())
+            await asyncio.wait(self._steps, timeout=timeout)
         for step in self._steps:
             step.cancel()
         await asyncio.gather(*self._steps, return_exceptions=True)
@@ -124,40 +129,34 @@ class Runs:
     def close(self) -> None:
         """Blocks. With its row gone, this worker's runs are taken over without a wait."""
         DBOS.destroy(destroy_registry=True)
-        with suppress(sa.exc.OperationalError), self._storage.writer.begin() as connection:
+        with suppress(sa.exc.DBAPIError), self._storage.transaction() as connection:
             connection.execute(workers.delete().where(workers.c.id == self._worker))
 
-    async def _take(self, step: Callable[[str], Awaitable[bool]], run: str) -> bool:
-        """Raises no exception: DBOS would store it, and end the run with its thread at work."""
-        if self._deadline:
-            raise asyncio.CancelledError  # DBOS leaves a cancelled workflow to be recovered.
-        task = asyncio.current_task()
-        assert task
+    async def _take(self, step: Step, run: str) -> bool:
+        """DBOS leaves a cancelled workflow to be recovered. A step that has begun outlives it."""
+        if self._stopping:
+            raise asyncio.CancelledError
+        task = asyncio.create_task(_surely(step, run))
         self._steps.add(task)
-        try:
-            return await step(run)
-        except Exception as error:
-            cause = error.cause if isinstance(error, ApiError) else describe_crash(error)
-            log.error("a step of %s failed, and will be taken again: %s", run, cause)
-            await asyncio.sleep(_PAUSE_AFTER_FAULT)
-            return True
-        finally:
-            self._steps.remove(task)
+        task.add_done_callback(self._steps.remove)
+        return await asyncio.shield(task)
 
-    def _beat(self, connection: sa.Connection) -> None:
-        connection.execute(self._storage.database.adding(workers), {"id": self._worker, "beats": 1})
+    def _beat(self) -> None:
+        with self._storage.transaction() as connection:
+            beat = self._storage.database.adding(workers)
+            connection.execute(beat, {"id": self._worker, "beats": 1})
 
     def _look_round(self) -> None:
+        self._beat()
         # Runs first: a worker has its row before it has any, so one without a row is gone.
         pending = DBOS.list_workflows(status="PENDING", load_input=False, load_output=False)
-        with self._storage.writer.begin() as connection:
-            self._beat(connection)
+        with self._storage.transaction() as connection:
             silent = self._silent(dict(connection.execute(sa.select(workers)).all()))
             if silent:
                 connection.execute(workers.delete().where(workers.c.id.in_(silent)))
-        alive = self._heard.keys() - silent
+        alive = self._heard.keys() - silent | {self._worker}
         if dead := {run.executor_id for run in pending if run.executor_id} - alive:
-            log.info("taking over the agent sessions of %d workers", len(dead))
+            log.info("taking over the agent sessions of %s", ", ".join(dead))
             DBOS.recover_workflows(list(dead))
             self.wake()
         finished = DBOS.list_workflows(
@@ -174,3 +173,14 @@ class Runs:
         }
         limit = moment - self._takeover_after
         return {worker for worker, (_, heard) in self._heard.items() if heard < limit}
+
+
+async def _surely(step: Step, run: str) -> bool:
+    """DBOS would store an exception, and would end the run with its thread still at work."""
+    try:
+        return await step(run)
+    except Exception as error:
+        cause = error.cause if isinstance(error, ApiError) else describe_crash(error)
+        log.error("a step of %s failed, and will be taken again: %s", run, cause)
+        await asyncio.sleep(_PAUSE_AFTER_FAULT)
+        return True

@@ -16,7 +16,7 @@ class Service:
     def __init__(
         self, engine: Engine, operations: step.Operations, loop: asyncio.AbstractEventLoop
     ) -> None:
-        """Blocks, so call it on a thread. Unfinished sessions go on once `start` is called."""
+        """Blocks, so call it on a thread, and then call `start` on `loop`."""
         config = engine.config
         storage = Storage(config, engine.keyring)
         self._runs = runs = Runs(storage, config.agents.takeover_after)
@@ -27,6 +27,7 @@ class Service:
             prompt.for_sessions(engine), operations, prices, storage, feed, log
         )
         self._chores: list[asyncio.Task[None]] = []
+        self._drained: asyncio.Task[None] | None = None
         try:
             runs.launch(partial(step.take, self.services), loop)
         except BaseException:
@@ -34,16 +35,18 @@ class Service:
             raise
 
     def start(self) -> None:
-        chores = self.services.feed.poll(), self._runs.keep_watch()
+        chores = self.services.feed.poll(self._runs.alone), self._runs.keep_watch()
         self._chores = [asyncio.create_task(chore) for chore in chores]
 
     def draining(self) -> None:
-        self._runs.stop(self.services.engine.config.server.drain_timeout)
+        timeout = self.services.engine.config.server.drain_timeout
+        self._drained = self._drained or asyncio.create_task(self._runs.drain(timeout))
         self.services.feed.end_streams()
 
     async def aclose(self) -> None:
         self.draining()
-        await self._runs.drain()
+        assert self._drained
+        await self._drained
         for chore in self._chores:
             chore.cancel()
         await asyncio.gather(*self._chores, return_exceptions=True)

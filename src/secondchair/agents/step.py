@@ -6,7 +6,7 @@ step for tools stops reading after the last result, and a step for the executor 
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import aclosing, suppress
 from functools import partial
 from typing import Protocol
@@ -41,6 +41,8 @@ from secondchair.wire.record import Record, new_request_id
 log = logging.getLogger(__name__)
 
 ENDPOINT = "/v1/sessions/step"
+
+_PAUSE_FOR_DATABASE = 1.0
 
 _OF_RUN = (
     sa.select(tables.threads, tables.sessions.c.owner)
@@ -101,6 +103,7 @@ class _Step:
     def __init__(self, services: Services, job: _Job) -> None:
         assert job.thread.work
         self._services = services
+        self._settings = services.engine.config.agents
         self._job = job
         self._work = job.thread.work
         self._record = Record(new_request_id(), ENDPOINT, tenant=job.session.sponsor.tenant)
@@ -108,35 +111,112 @@ class _Step:
         self._goes_on = True
 
     async def take(self) -> bool:
-        job, record = self._job, self._record
         if self._work.kind == "wait":
             await self._unless_interrupted(self._wait())
             return self._goes_on
         try:
             await self._unless_interrupted(self._call())
         finally:
-            record.seconds = record.now()
-            self._services.operations.finish(record)
+            self._record.seconds = self._record.now()
+            self._services.operations.finish(self._record)
         if self._meter.owes():
+            # A call that failed or was interrupted is billed all the same.
+            payer = self._job.thread.id if self._work.kind == "model" else ""
             spend = self._meter.take()
-            payer = job.thread.id if self._work.kind == "model" else ""
-            with suppress(ApiError):
-                await self._commit(lambda draft: draft.charge(draft.threads.get(payer), spend))
+            await self._commit(lambda draft: draft.charge(draft.threads.get(payer), spend))
         return self._goes_on
 
-    async def _unless_interrupted(self, results: AsyncGenerator[Outcome]) -> None:
-        """Store each outcome. An interrupt has already changed the session: we only stop."""
-        job = self._job
+    async def _wait(self) -> None:
+        await asyncio.sleep((self._work.until - now()) / 1e6)
+        await self._store(turns.advance)
 
-        async def store_all() -> None:
-            async with aclosing(results):
-                async for outcome in results:
-                    if not await self._commit(partial(self._apply, outcome)):
+    async def _call(self) -> None:
+        record, thread = self._record, self._job.thread
+        try:
+            turn = await self._start()
+            await (self._ask(turn) if self._work.kind == "model" else self._run_tools(turn))
+            record.status = 200
+        except ApiError as error:
+            record.status, record.cause = error.status, error.cause
+            unread = enumerate(self._job.transcript[thread.read :], thread.read)
+            media = [at for at, entry in unread if prompt.has_media(entry)]
+            media = [at for at in media if at not in thread.rejected]
+            await self._store(partial(outcomes.failed, error, media, self._settings.retry_waits))
+        except Exception as error:
+            # Taking the step again would pay for the model's reply over and over.
+            log.error("%s crashed: %s", record.id, describe_crash(error))
+            record.status, record.cause = 500, type(error).__name__
+            message = f"The gateway failed. Its log has the place, under {record.id}."
+            await self._store(partial(outcomes.crashed, message))
+
+    async def _start(self) -> Turn:
+        job, engine, operations = self._job, self._services.engine, self._services.operations
+        operations.accepting()
+        caller = await operations.resume(job.session.sponsor.key, job.session.sponsor.headers)
+        self._record.key = caller.key
+        if self._work.kind == "tools":
+            caller = _sparing_the_executor(caller)
+        agent = job.agent if job.thread.kind == "primary" else agent_of(job.thread, job.agent)
+        messages = prompt.conversation(job.transcript, job.thread.rejected)
+        request = prompt.request(engine, agent, job.agent, messages)
+        plan = engine.plan(request, caller, self._record)
+        tools = prompt.bounded_tools(engine, plan, agent, job.agent, job.session.allowed_hosts)
+        return engine.start(plan, caller, self._record, max_rounds=1, tools=tools)
+
+    async def _ask(self, turn: Turn) -> None:
+        job, whole = self._job, Fold()
+        previews = Previews(partial(self._services.feed.preview, job.session.id, job.thread.id))
+        async with aclosing(loop.events(turn)) as stream:
+            async for events in stream:
+                whole.add(events)
+                previews.add(events)
+        reply = outcomes.Round(whole.message, self._meter.take(), previews.event_ids)
+        await self._store(partial(outcomes.replied, reply, self._settings.max_rounds))
+
+    async def _run_tools(self, turn: Turn) -> None:
+        async with aclosing(loop.events(turn)) as stream:
+            async for events in stream:
+                for block in (e.content_block for e in events if isinstance(e, BlockStart)):
+                    spend = self._meter.take(RESULT_TYPES[block["type"]])
+                    failed = error_code(block) is not None
+                    result = outcomes.Result(block, _shown(turn, block), failed, spend)
+                    if not await self._store(partial(outcomes.ran, result)):
                         return
 
+    async def _store(self, outcome: Outcome) -> bool:
+        """Returns whether there is more of this work to do."""
+
+        def change(draft: Draft) -> bool:
+            # Work that was interrupted, or that another worker finished first, stores nothing.
+            thread = draft.threads.get(self._job.thread.id)
+            if thread is None or thread.work != self._work:
+                return False
+            outcome(draft, thread)
+            return thread.work == self._work
+
+        return bool(await self._commit(change))
+
+    async def _commit(self, change: Callable[[Draft], bool | None]) -> bool | None:
+        """What has been paid for waits here for as long as the database is away."""
+        job = self._job
+        while True:
+            try:
+                more, draft = await self._services.log.commit(job.owner, job.session.id, change)
+            except ApiError as error:
+                if error.status == 404:
+                    return None
+                log.warning("%s waits to be stored: %s", self._record.id, error.cause)
+                await asyncio.sleep(_PAUSE_FOR_DATABASE)
+            else:
+                self._goes_on = job.thread.run in draft.runs()
+                return more
+
+    async def _unless_interrupted(self, doing: Coroutine[None, None, None]) -> None:
+        """An interrupt has already changed the session. All that is left is to stop."""
+        job = self._job
         place = job.owner, job.session.id, job.thread.id, job.session.seq
         with self._services.feed.watch(*place) as watch:
-            work = asyncio.create_task(store_all())
+            work = asyncio.create_task(doing)
             stopper = asyncio.create_task(self._stop_if_replaced(watch, work))
             try:
                 await asyncio.wait([work])
@@ -158,83 +238,6 @@ class _Step:
                     break
             work.cancel()
 
-    async def _commit(self, change: Callable[[Draft], bool | None]) -> bool | None:
-        return (await self._services.log.commit(self._job.owner, self._job.session.id, change))[0]
-
-    def _apply(self, outcome: Outcome, draft: Draft) -> bool:
-        """Work that was interrupted, or that another worker finished first, stores nothing."""
-        thread = draft.threads.get(self._job.thread.id)
-        if thread is None or thread.work != self._work:
-            return False
-        outcome(draft, thread)
-        self._goes_on = thread.run == self._job.thread.run
-        return thread.work == self._work
-
-    async def _wait(self) -> AsyncGenerator[Outcome]:
-        await asyncio.sleep((self._work.until - now()) / 1e6)
-        yield turns.advance
-
-    async def _call(self) -> AsyncGenerator[Outcome]:
-        record = self._record
-        try:
-            turn = await self._start()
-            if self._work.kind == "model":
-                reply = await self._ask(turn)
-                record.status = 200
-                yield partial(self._replied, reply)
-            else:
-                async with aclosing(loop.events(turn)) as stream:
-                    async for events in stream:
-                        for event in events:
-                            if isinstance(event, BlockStart):
-                                record.status = 200
-                                yield partial(self._ran, _result(turn, event.content_block))
-        except ApiError as error:
-            record.status, record.cause = error.status, error.cause
-            yield partial(self._failed, error)
-        except Exception as error:
-            log.error("%s crashed: %s", record.id, describe_crash(error))
-            record.status, record.cause = 500, type(error).__name__
-            crashed = f"The gateway failed. Its log has the place, under {record.id}."
-            yield partial(self._failed, ApiError(500, crashed))
-
-    async def _start(self) -> Turn:
-        job, engine, operations = self._job, self._services.engine, self._services.operations
-        operations.accepting()
-        caller = await operations.resume(job.session.sponsor.key, job.session.sponsor.headers)
-        self._record.key = caller.key
-        if self._work.kind == "tools":
-            caller = _sparing_the_executor(caller)
-        agent = job.agent if job.thread.kind == "primary" else agent_of(job.thread, job.agent)
-        messages = prompt.conversation(job.transcript, job.thread.rejected)
-        plan = engine.plan(prompt.request(engine, agent, job.agent, messages), caller, self._record)
-        tools = prompt.bounded_tools(engine, plan, agent, job.agent, job.session.allowed_hosts)
-        return engine.start(plan, caller, self._record, max_rounds=1, tools=tools)
-
-    async def _ask(self, turn: Turn) -> outcomes.Round:
-        job, whole = self._job, Fold()
-        previews = Previews(partial(self._services.feed.preview, job.session.id, job.thread.id))
-        async with aclosing(loop.events(turn)) as stream:
-            async for events in stream:
-                whole.add(events)
-                previews.add(events)
-        return outcomes.Round(whole.message, previews.event_ids)
-
-    def _replied(self, reply: outcomes.Round, draft: Draft, thread: Thread) -> None:
-        draft.charge(thread, self._meter.take())
-        outcomes.replied(draft, thread, reply, self._services.engine.config.agents.max_rounds)
-
-    def _ran(self, result: outcomes.Result, draft: Draft, thread: Thread) -> None:
-        outcomes.ran(draft, thread, result, self._meter.take(RESULT_TYPES[result.block["type"]]))
-
-    def _failed(self, error: ApiError, draft: Draft, thread: Thread) -> None:
-        unread = list(enumerate(self._job.transcript))[thread.read :]
-        media = [position for position, entry in unread if prompt.has_media(entry)]
-        draft.charge(thread, self._meter.take())
-        outcomes.failed(
-            draft, thread, error, media, self._services.engine.config.agents.retry_waits
-        )
-
 
 def _sparing_the_executor(caller: Caller) -> Caller:
     """The engine admits the executor before anything else, but this step will not call it."""
@@ -249,12 +252,12 @@ def _sparing_the_executor(caller: Caller) -> Caller:
     return replace(caller, admit=admit)
 
 
-def _result(turn: Turn, block: Block) -> outcomes.Result:
-    if code := error_code(block):
-        return outcomes.Result(block, [text(f"The call failed: {code}.")], failed=True)
-    if isinstance(block["content"], dict) and block["content"]["type"] == "advisor_redacted_result":
-        return outcomes.Result(block, [{"type": "redacted"}], failed=False)
-    call_id = upstream_id(block["tool_use_id"])
-    answers = turn.history.messages[-1]["content"]
-    read = next(each for each in answers if each.get("tool_use_id") == call_id)
-    return outcomes.Result(block, blocks_of(read["content"]), failed=False)
+def _shown(turn: Turn, result: Block) -> list[Block]:
+    """Clients see what the model reads, unless it is advice that only the model may."""
+    content = result["content"]
+    if code := error_code(result):
+        return [text(f"The call failed: {code}.")]
+    if isinstance(content, dict) and content["type"] == "advisor_redacted_result":
+        return [{"type": "redacted"}]
+    answers, call_id = turn.history.messages[-1]["content"], upstream_id(result["tool_use_id"])
+    return blocks_of(next(each["content"] for each in answers if each["tool_use_id"] == call_id))

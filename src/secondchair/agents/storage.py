@@ -2,8 +2,9 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import msgspec
@@ -21,6 +22,8 @@ T = TypeVar("T")
 
 # A sealed body is this byte and then JSON.
 _FORMAT = b"1"
+# A replica that vanishes inside a transaction would otherwise hold its session's lock for hours.
+_LET_GO = "SET LOCAL idle_in_transaction_session_timeout = '10s'"
 
 
 class Cipher:
@@ -66,6 +69,12 @@ class Storage:
     def cipher(self, owner: str) -> Cipher:
         return Cipher(self._keyring, owner)
 
+    @contextmanager
+    def transaction(self) -> Iterator[sa.Connection]:
+        with self.writer.begin() as connection:
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.database.is_sqlite else _LET_GO)
+            yield connection
+
     async def read(self, work: Callable[[sa.Connection], T]) -> T:
         def run() -> T:
             with self.database.engine.connect() as connection:
@@ -79,9 +88,7 @@ class Storage:
         """One transaction. `then` follows its commit, even if the caller has stopped waiting."""
 
         def run() -> T:
-            with self.writer.begin() as connection:
-                if self.database.is_sqlite:
-                    connection.exec_driver_sql("BEGIN IMMEDIATE")
+            with self.transaction() as connection:
                 result = work(connection)
             if then:
                 then(result)
@@ -99,7 +106,7 @@ class Storage:
 async def _explained(threads: ThreadPoolExecutor, run: Callable[[], T]) -> T:
     try:
         return await asyncio.get_running_loop().run_in_executor(threads, run)
-    except sa.exc.OperationalError:
+    except (sa.exc.OperationalError, sa.exc.InternalError):
         message = "The gateway cannot use its database. Try again shortly."
         raise ApiError(503, message, cause="the database is unavailable") from None
 

@@ -53,11 +53,11 @@ class _Defaults(Params):
     permission_policy: _Policy | None = None
 
 
-class _Config(_Defaults, tag_field="name"):
+class _Config(_Defaults):
     type: str | None = None
 
 
-class _Web(_Config):
+class _Web(_Config, tag_field="name"):
     allowed_domains: _Domains | None = None
     blocked_domains: _Domains | None = None
 

@@ -16,7 +16,7 @@ from secondchair.server.operations import Operations
 from secondchair.server.visit import Visit
 from secondchair.store.layout import sqlite_file
 from secondchair.wire.codec import read_object
-from secondchair.wire.errors import ApiError, SetupError
+from secondchair.wire.errors import ApiError, SetupError, describe_crash
 
 if TYPE_CHECKING:
     from secondchair.agents.service import Service
@@ -46,9 +46,9 @@ class Agents:
 
     async def __aexit__(self, *exception: object) -> None:
         self._lookout.cancel()
-        if self._loading:
-            with suppress(ApiError):
-                await (await self._loading).aclose()
+        await asyncio.gather(*filter(None, (self._lookout, self._loading)), return_exceptions=True)
+        if self._service:
+            await self._service.aclose()
 
     def claims(self, path: str) -> bool:
         return _ROUTES.match(path) is not None
@@ -78,25 +78,25 @@ class Agents:
             self._service.draining()
 
     async def _load(self) -> "Service":
-        self._loading = self._loading or asyncio.create_task(self._start())
+        """One attempt at a time, which goes on even if the client that caused it leaves."""
+        if self._loading is None or (self._loading.done() and self._service is None):
+            self._loading = asyncio.create_task(self._start())
         return await asyncio.shield(self._loading)
 
     async def _start(self) -> "Service":
+        if find_spec("dbos") is None:
+            raise ApiError(400, _INSTALL, cause="the agents extra is not installed")
         try:
-            if find_spec("dbos") is None:
-                raise ApiError(400, _INSTALL, cause="the agents extra is not installed")
-            service = await asyncio.to_thread(self._build, asyncio.get_running_loop())
-        except SetupError as error:
-            log.error("Managed Agents cannot start: %s", error)
+            self._service = await asyncio.to_thread(self._build, asyncio.get_running_loop())
+        except Exception as error:
+            cause = error if isinstance(error, SetupError) else describe_crash(error)
+            log.error("Managed Agents cannot start: %s", cause)
             message = "Managed Agents cannot start. The gateway's log says why."
-            raise ApiError(503, message, cause="agents cannot start") from None
-        finally:
-            loading, self._loading = self._loading, None
-        self._loading, self._service = loading, service
-        service.start()
+            raise ApiError(503, message, cause="Managed Agents cannot start") from None
+        self._service.start()
         if self._draining:
-            service.draining()
-        return service
+            self._service.draining()
+        return self._service
 
     def _build(self, loop: asyncio.AbstractEventLoop) -> "Service":
         import secondchair.agents.api.routes  # noqa: F401  Here, and not on the event loop.

@@ -10,6 +10,7 @@ from multidict import MultiMapping
 from secondchair.agents.prompt import Vetting
 from secondchair.agents.state import Sponsor
 from secondchair.agents.step import Services
+from secondchair.config import Config
 from secondchair.engine.caller import Caller
 from secondchair.upstreams.anthropic import KEY_HEADERS
 from secondchair.wire.codec import Json, encode, explain
@@ -31,7 +32,7 @@ class Asking:
         self.services = services
         self.caller = caller
         self.body = body
-        self.owner = _owner(caller)
+        self.owner = _owner(caller, services.engine.config)
         self.cipher = services.storage.cipher(self.owner)
         self.vetting = Vetting(services.engine, caller)
         self._query = query
@@ -48,14 +49,19 @@ class Asking:
     def sponsor(self) -> Sponsor:
         """Steps outlive this request, so a key that some upstream needs has to go with them."""
         caller, upstreams = self.caller, self.services.engine.config.upstreams.values()
-        needed = not all(upstream.holds_credentials for upstream in upstreams)
+        needed = any(
+            each.platform == "anthropic" and not each.holds_credentials for each in upstreams
+        )
         headers = {name: caller.headers[name] for name in _PASSED_ON if name in caller.headers}
         return Sponsor(caller.tenant, caller.key, headers if needed else {})
 
 
-def _owner(caller: Caller) -> str:
-    """Without gateway keys, strangers share one tenant, and only their own keys tell them apart."""
-    if caller.key:
+def _owner(caller: Caller, config: Config) -> str:
+    """Strangers can share a gateway that has no keys, and only their own keys tell them apart.
+
+    One that holds the credentials of all its upstreams serves only its own machine.
+    """
+    if caller.key or all(each.holds_credentials for each in config.upstreams.values()):
         return f"tenant:{caller.tenant}"
     return "client:" + hashlib.sha256(encode(_secrets(caller.headers))).hexdigest()
 

@@ -135,6 +135,7 @@ async def delete(asking: Asking, session_id: str) -> Json:
         rows.remove(session_id, connection)
 
     await asking.services.storage.write(work)
+    asking.services.feed.deleted(session_id)
     return {"type": "session_deleted", "id": session_id}
 
 
