@@ -124,7 +124,7 @@ def fetching(**settings):
         (fetching(allowed_domains=["a.com"], blocked_domains=["b.com"]), "not both"),
         (fetching(url_sources={"user_input": {"type": "only"}}), "url_sources.user_input"),
         (
-            {"tools": [toolset({"name": "web_search", "user_location": {"timezone": "Mars"}})]},
+            {"tools": [toolset({"name": "web_search", "user_location": {"type": "approximate"}})]},
             "user_location",
         ),
         ({"metadata": {str(key): "v" for key in range(17)}}, "metadata"),

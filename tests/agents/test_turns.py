@@ -17,7 +17,18 @@ from tests.agents.talking import (
     tool_result,
     until,
 )
-from tests.harness import ADVISOR, EXECUTOR, ErrorEvent, Gate, HttpError, Reply, Stall, call, dump
+from tests.harness import (
+    ADVISOR,
+    CLIENT_KEY,
+    EXECUTOR,
+    ErrorEvent,
+    Gate,
+    HttpError,
+    Reply,
+    Stall,
+    call,
+    dump,
+)
 
 USE = "agent.custom_tool_use"
 PIXEL = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}}
@@ -32,7 +43,7 @@ def test_a_message_gets_an_answer_and_the_next_turn_remembers_it(gateway, model)
         *("user.message", RUNNING, "span.model_request_start", "agent.message"),
         *("span.model_request_end", "session.usage", IDLE),
     ]
-    assert all(event.processed_at for event in events)
+    assert events == sorted(events, key=lambda event: event.processed_at)
     assert said(talk.turn("Who am I?")) == ["Ada."]
     for words in ("Be kind.", "I am Ada.", "Hello, Ada.", "Who am I?"):
         assert words in model.requests[-1].prompt
@@ -188,7 +199,8 @@ def test_an_image_is_kept_if_leaving_it_out_did_not_help(office, model):
 
 def test_a_reply_that_cannot_be_stored_is_not_asked_for_again(office, model):
     odd = {"type": "web_fetch_tool_result", "tool_use_id": "srvtoolu_1", "content": {"type": "new"}}
-    model.queue(EXECUTOR, Reply(odd))
+    use = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_fetch", "input": {}}
+    model.queue(EXECUTOR, Reply(use, odd))
     assert Talk(office.client).turn("Go.")[-1].stop_reason.type == "retries_exhausted"
     assert len(model.requests) == 1
 
@@ -254,3 +266,21 @@ def test_a_burst_of_events_reaches_a_stream_whole_and_in_order(office):
         sent = [echo for _ in range(3) for echo in talk.send(*[{"type": "user.interrupt"}] * 300)]
         talk.send("Done?")
         assert [dump(event) for event in until(stream)[:900]] == [dump(echo) for echo in sent]
+
+
+async def test_the_sdks_tool_runner_serves_a_session(office, model):
+    @anthropic.beta_async_tool
+    async def lookup(key: str) -> str:
+        """Look a key up."""
+        return f"The value of {key}."
+
+    model.queue(EXECUTOR, Reply(call("lookup", {"key": "a"})), "Done.")
+    talk = Talk(office.client, tools=[LOOKUP], session={"initial_events": [message("Go.")]})
+    http = anthropic.DefaultAsyncHttpxClient(trust_env=False)
+    async with anthropic.AsyncAnthropic(
+        base_url=office.url, api_key=CLIENT_KEY, http_client=http
+    ) as client:
+        runner = client.beta.sessions.events.tool_runner(talk.id, tools=[lookup], max_idle=0.1)
+        assert len([each async for each in runner]) == 1
+    assert said(talk.settled()) == ["Done."]
+    assert "The value of a." in model.requests[-1].prompt

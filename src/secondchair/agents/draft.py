@@ -40,7 +40,7 @@ class Draft:
         self.entries: list[tuple[str, int, Json]] = []
         """Additions to transcripts: the thread, the position, and a message as Messages has it."""
         self.processed: list[int] = []
-        """Queued messages of earlier changes that the agent has now been shown."""
+        """Queued messages that the agent has now been shown."""
 
     @property
     def primary(self) -> Thread:
@@ -69,12 +69,6 @@ class Draft:
         if thread.kind == "primary":
             return event
         return self.emit(self.primary, kind, **{**event.body, "session_thread_id": thread.id})
-
-    def mark_processed(self, seq: int) -> None:
-        if self.events and seq >= self.events[0].seq:
-            self.events[seq - self.events[0].seq].processed_at = now()
-        else:
-            self.processed.append(seq)
 
     def write(self, thread: Thread, role: str, content: list[Block]) -> None:
         if content:

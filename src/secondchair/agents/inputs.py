@@ -113,6 +113,10 @@ def receive(draft: Draft, events: list[Json]) -> list[Event]:
     # Only now, so that the model is shown all the messages of one request together.
     if not primary.working and any(letter.wakes for letter in primary.inbox):
         turns.advance(draft, primary)
+    queued = {letter.seq for letter in primary.inbox}
+    for echo in echoes:
+        if echo.seq in queued:
+            echo.processed_at = None
     return echoes
 
 
@@ -136,7 +140,6 @@ def _message(draft: Draft, event: Json, path: Path) -> Event:
     if len(draft.primary.inbox) >= MAX_QUEUED and draft.primary.working:
         raise ApiError(429, f"{MAX_QUEUED} messages are queued. Wait for the agent to read them.")
     echo = draft.emit(draft.primary, event["type"], **_fields(event))
-    echo.processed_at = None
     draft.primary.inbox.append(Letter(_said(event), echo.seq))
     return echo
 

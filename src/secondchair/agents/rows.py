@@ -129,12 +129,14 @@ def save(cipher: Cipher, draft: Draft, before: Before, connection: sa.Connection
             else:
                 fixed = {"id": each.id, "session": stored.id, "created_at": each.created_at}
                 added.append({**row, **fixed})
+    # Those that arrived with this change have their time already.
+    waited = set(draft.processed) - {event.seq for event in draft.events}
     processed = {"of_thread": stored.primary, "processed_at": stored.updated_at}
     for statement, values in (
         (_ADD_THREAD, added),
         (_SET_THREAD, changed),
         (_ADD_EVENT, [_event_row(cipher, event) for event in draft.events]),
-        (_SET_EVENT, [{**processed, "wanted": seq} for seq in draft.processed]),
+        (_SET_EVENT, [{**processed, "wanted": seq} for seq in waited]),
         (_ADD_ENTRY, [_entry_row(cipher, *entry) for entry in draft.entries]),
     ):
         if values:

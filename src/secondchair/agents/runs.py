@@ -73,20 +73,22 @@ class Runs:
             "serializer": serializer,
             "sys_db_pool_size": 5,
             "max_executor_threads": 4,
-            "use_listen_notify": False,
+            "run_migrations": False,
             "enable_otlp": False,
             "log_level": "ERROR",
         }
         with database.explained():
             self._beat()
-            DBOS(config=config)
-            DBOS.launch()
-            DBOS.register_queue(_QUEUE)
+            DBOS.migrate(url)
             self._client = DBOSClient(
                 system_database_engine=self._storage.writer,
                 serializer=serializer,
                 application_name=_NAME,
             )
+            # DBOS would take a second to notice a queue that is registered after its launch.
+            self._client.register_queue(_QUEUE)
+            DBOS(config=config)
+            DBOS.launch()
 
     def enqueue(self, connection: sa.Connection, run: str) -> None:
         self._client.enqueue_in_transaction(

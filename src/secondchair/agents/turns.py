@@ -44,7 +44,7 @@ def advance(draft: Draft, thread: Thread) -> None:
     for letter in thread.inbox:
         draft.write(thread, "user", letter.content)
         if letter.seq is not None:
-            draft.mark_processed(letter.seq)
+            draft.processed.append(letter.seq)
     thread.inbox = []
     thread.work = Work(draft.emit(thread, "span.model_request_start").body["id"], "model")
 
