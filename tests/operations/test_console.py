@@ -93,8 +93,8 @@ def test_a_requests_timeline_is_reached_by_keyboard_alone(gateway, page):
     assert page.locator("h1").inner_text() == gateway.odd.id
     steps = page.get_by_role("table", name="Timeline").locator("tbody tr")
     titles = [text.split("\n")[0] for text in steps.all_inner_texts()]
-    assert titles == ["Round 1", "advisor", "Advisor", "Round 2"]
-    bar = steps.nth(2).locator(".advisor")
+    assert titles == ["Round 1", "Consultation", "Round 2"]
+    bar = steps.nth(1).locator(".advisor")
     assert (bar.get_attribute("x"), bar.get_attribute("width")) == ("25.0%", "50.0%")
 
 

@@ -10,8 +10,6 @@ import anthropic
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from secondchair.config import parse
-from secondchair.store.ledger import opened
 from secondchair.store.reports import Reports
 from tests.harness import (
     ADVISOR,
@@ -40,6 +38,7 @@ COUNTS = {
     "cache_read_input_tokens": "cache_read_tokens",
     "cache_creation_input_tokens": "cache_write_tokens",
 }
+PRIMES = dict(zip(COUNTS, (997, 89, 53, 7), strict=True))
 
 
 class Meter:
@@ -49,7 +48,7 @@ class Meter:
         self.served = Counter()
 
     def count(self, model, number, **fixed):
-        usage = {name: number % prime + 1 for name, prime in zip(COUNTS, (997, 89, 53, 7))}  # noqa: B905
+        usage = {name: number % prime + 1 for name, prime in PRIMES.items()}
         usage |= fixed
         self.served.update({(model, COUNTS[name]): usage[name] for name in COUNTS})
         return usage
@@ -201,8 +200,6 @@ def test_a_gateway_that_cannot_tell_whether_there_are_keys_does_not_start(start,
     with pytest.raises(StartFailed, match=r"database_url: connection failed") as raised:
         start(database_url=f"postgresql://me:hunter2@127.0.0.1:{free_port()}/none")
     assert "hunter2" not in str(raised.value)
-    with opened(parse({"state_dir": str(tmp_path)})):
-        pass
     (tmp_path / "secondchair.db").write_bytes(b"damaged" * 1000)
     with pytest.raises(StartFailed, match="not a database"):
         start(state_dir=str(tmp_path))

@@ -120,6 +120,9 @@ def test_an_override_replaces_only_what_it_names():
     call = model_call(output_tokens=10**6, **MILLION)
     assert cost(call, prices={EXECUTOR: {"input": 1}}) == 16
     assert cost(call, prices={EXECUTOR: {"input": 1}, f"claude/{EXECUTOR}": {"input": 2}}) == 17
+    assert cost(call, prices={f"bedrock/{EXECUTOR}": {"input": 1}}) == 18
+    dated = {"claude-haiku-4-5-20251001": {"input": 7}}
+    assert cost(model_call("claude-haiku-4-5", **MILLION), prices=dated) == 7
     own = model_call("qwen", upstream="own", **MILLION)
     assert cost(own, prices={"qwen": {"input": 0, "output": 0}}) == 0
     assert cost(own, prices={"qwen": {"input": 1}}) is None

@@ -1,3 +1,4 @@
+import random
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +19,8 @@ from secondchair.wire.record import Decision, ToolRun
 from tests.operations.records import MODELS, add_key, model_call, record, rows, total, write
 from tests.operations.schemas import differences
 
-TEXT = st.text(st.sampled_from("a\x00\ud800\x1b\n'\"\\%😀"), max_size=5) | st.just("😀" * 5000)
+INCOMPRESSIBLE = "".join(map(chr, random.Random(0).sample(range(0x20000, 0x2A000), 3000)))
+TEXT = st.text(st.sampled_from("a\x00\ud800\x1b\n'\"\\%😀"), max_size=5) | st.just(INCOMPRESSIBLE)
 JUNK = st.recursive(
     st.none() | st.integers() | st.floats() | TEXT,
     lambda inner: (
@@ -56,6 +58,17 @@ def test_an_older_schema_is_migrated_and_a_newer_one_refused(database, tmp_path)
     assert rows(database) == 1
     with pytest.raises(SetupError, match="Upgrade secondchair"):
         database.upgrade(tables.SCHEMA)
+
+
+def test_a_database_in_a_narrow_encoding_is_refused_and_one_in_none_works(postgres):
+    with (
+        pytest.raises(SetupError, match="LATIN1"),
+        ledger.opened(parse({"database_url": postgres.new_database("LATIN1")})),
+    ):
+        pass
+    with ledger.opened(parse({"database_url": postgres.new_database("SQL_ASCII")})) as database:
+        write(database, record(key="営業"))
+        assert list(Reports(database).usage("key")) == [("営業",)]
 
 
 def test_a_write_that_is_repeated_counts_once(database):

@@ -131,7 +131,9 @@ def test_a_logged_exception_gives_its_type_and_place_but_not_its_message():
         raise KeyError(MARKER)
     except KeyError as error:
         failure = KeyError, error, error.__traceback__
-    made = logging.LogRecord("asyncio", 40, "", 0, f"In %s\ntask: {MARKER}", (MARKER,), failure)
+    made = logging.LogRecord(
+        "asyncio", 40, "", 0, f"In %s f({MARKER})\n{MARKER}", (MARKER,), failure
+    )
     line = logs.Lines().format(made)
     assert MARKER not in line
     assert json.loads(line)["exception"] == "KeyError"

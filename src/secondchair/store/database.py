@@ -37,7 +37,8 @@ def database_url(config: Config) -> sa.URL:
             "database_url: this is not a PostgreSQL address. Write it as"
             " postgresql://USER@HOST/DATABASE, or remove it to use SQLite in state_dir."
         )
-    return url.set(drivername="postgresql+psycopg", query={**_DEADLINES, **url.query})
+    query = {**_DEADLINES, **url.query, "client_encoding": "utf8"}
+    return url.set(drivername="postgresql+psycopg", query=query)
 
 
 class Database:
@@ -107,6 +108,7 @@ class Database:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
+                _require_unicode(connection)
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
             found = current(connection)
             if found is None:
@@ -134,6 +136,15 @@ def migrate(connection: sa.Connection, revisions: Path) -> None:
     for name, folder in (("script_location", MIGRATIONS), ("version_locations", revisions)):
         settings.set_main_option(name, str(folder).replace("%", "%%"))
     command.upgrade(settings, "head")
+
+
+def _require_unicode(connection: sa.Connection) -> None:
+    encoding = connection.exec_driver_sql("SHOW server_encoding").scalar()
+    if encoding not in ("UTF8", "SQL_ASCII"):
+        raise SetupError(
+            f"database_url: the database is in {encoding}, which cannot hold every name that a"
+            " client may send. Create it with ENCODING 'UTF8'."
+        )
 
 
 def _use_wal(connection: sqlite3.Connection, _: object) -> None:

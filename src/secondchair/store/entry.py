@@ -12,9 +12,11 @@ from secondchair.wire.codec import Json
 from secondchair.wire.record import Decision, ModelCall, Record, ToolRun
 
 MAX_NAME = 200
-MAX_SENTENCE = 500
+MAX_SENTENCE = 1000
 MAX_FINDINGS = 50
 MAX_COUNT = 10**9
+
+_PLACES = 5
 
 
 class Iteration(Struct, gc=False, omit_defaults=True):
@@ -82,8 +84,8 @@ def enter(record: Record, prices: Prices) -> Entry:
         name(record.model),
         record.upstream,
         record.status,
-        record.first_byte,
-        record.seconds,
+        round(record.first_byte, _PLACES),
+        round(record.seconds, _PLACES),
         cost=0,
         advisor=record.advisor and name(record.advisor),
         stream=record.stream,
@@ -100,6 +102,7 @@ def enter(record: Record, prices: Prices) -> Entry:
         if each.native and each.role == "advisor":
             entry.consultations += 1
     for run in record.runs:
+        run.started, run.ended = _times(run)
         run.cause = sentence(run.cause)
         entry.consultations += run.tool == "advisor"
     if record.decisions or record.changes:
@@ -171,9 +174,7 @@ def _priced(
             cost = round(_input_cost(rates, fresh, read, written, long) + output * rates.output)
         else:
             cost = None
-    each = Iteration(
-        role, model, call.upstream, call.started, call.ended, cost, fresh, output, read, written
-    )
+    each = Iteration(role, model, call.upstream, *_times(call), cost, fresh, output, read, written)
     if call.cause:
         each.cause = sentence(call.cause)
     return each
@@ -193,7 +194,7 @@ def _searches(
     model: str, upstream: str, during: ModelCall | ToolRun, count: int, price: float | None
 ) -> Iteration:
     cost = None if price is None else round(count * price)
-    return Iteration("search", model, upstream, during.started, during.ended, cost, searches=count)
+    return Iteration("search", model, upstream, *_times(during), cost, searches=count)
 
 
 def _weigh_caching(found: list[Iteration], record: Record, prices: Prices) -> None:
@@ -212,6 +213,10 @@ def _weigh_caching(found: list[Iteration], record: Record, prices: Prices) -> No
         seen = prompt
 
 
+def _times(of: ModelCall | ToolRun) -> tuple[float, float]:
+    return round(of.started, _PLACES), round(of.ended, _PLACES)
+
+
 def _count(value: Any) -> int:
     return value if type(value) is int and 0 <= value <= MAX_COUNT else 0
 
@@ -223,9 +228,11 @@ def _inner_count(usage: Json, table: str, key: str) -> int:
 
 def name(text: str, limit: int = MAX_NAME) -> str:
     """Text that any database can store and any terminal can show."""
-    if len(text) > limit:
-        text = text[: limit - 1] + "…"
-    return text if text.isprintable() else "".join(c if c.isprintable() else "\ufffd" for c in text)
+    if len(text) <= limit and text.isascii() and text.isprintable():
+        return text
+    # PostgreSQL limits an index's entries in bytes, and these texts are parts of keys.
+    data = "".join(c if c.isprintable() else "\ufffd" for c in text[: limit + 1]).encode()
+    return data.decode() if len(data) <= limit else data[: limit - 3].decode(errors="ignore") + "…"
 
 
 def sentence(text: str) -> str:

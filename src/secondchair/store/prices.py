@@ -66,7 +66,16 @@ class Prices:
         self._tiers = lru_cache(4096)(self._find_tiers)
         self.loaded = False
         self.catalog = load_catalog(config.catalog)
+        self._overrides = {self._as_billed(name): each for name, each in config.prices.items()}
         self.search_provider = config.search.provider if config.search else "search"
+
+    def _as_billed(self, name: str) -> str:
+        """An override may use any of a model's names, but the ledger knows the catalog's id."""
+        upstream, slash, model = name.partition("/")
+        if not (slash and upstream in self._config.upstreams):
+            upstream, slash, model = "", "", name
+        facts = self.catalog.find(model)
+        return f"{upstream}{slash}{facts.id}" if facts else name
 
     def load(self) -> None:
         from genai_prices.data_snapshot import get_snapshot
@@ -102,7 +111,7 @@ class Prices:
             if any(prices.values()) or not any(vars(listed).values()):
                 prices |= {unit: prices[unit] or 0 for unit in ("input", "output")}
         for name in (model, f"{upstream}/{model}"):
-            override = asdict(self._config.prices.get(name, PriceSettings()))
+            override = asdict(self._overrides.get(name, PriceSettings()))
             prices |= {unit: price for unit, price in override.items() if price is not None}
         if prices.get("input") is None or prices.get("output") is None:
             return ()

@@ -38,6 +38,8 @@ class Sums(Struct, gc=False):
     consulted: int = 0
     """Requests that consulted it at least once."""
     consultations: int = 0
+    calls: int = 0
+    """Model calls, failed ones too."""
     input_tokens: int = 0
     output_tokens: int = 0
     cache_read_tokens: int = 0
@@ -90,9 +92,9 @@ class Totals:
             main.consulted += entry.consultations > 0
         main.consultations += entry.consultations
         for each in entry.iterations:
-            if each.cost == 0 and not each.prompt_tokens + each.output_tokens + each.searches:
-                continue
-            sums = self.sums[(*request, each.role, each.model, each.upstream)]
+            model = each.model if each.cost != 0 or each.searches else self.real(each.model, entry)
+            sums = self.sums[(*request, each.role, model, each.upstream)]
+            sums.calls += not each.searches
             sums.input_tokens += each.input_tokens
             sums.output_tokens += each.output_tokens
             sums.cache_read_tokens += each.cache_read_tokens

@@ -43,7 +43,7 @@ def spend_chart(days: list[str], by_day: dict[str, Usage]) -> Chart:
             parts.append((role, round(top := top - height, 2), round(height, 2)))
         when = date.fromisoformat(day)
         bars.append(Bar(f"{when:%b} {when.day}", usage, parts))
-    places = 0 if step >= NANO else max(-math.floor(math.log10(step / NANO)), 2)
+    places = next(each for each in (0, 2, 3, 4, 5) if step * 10**each % NANO == 0)
     ticks = [f"${step * line / NANO:,.{places}f}" for line in range(GRID_LINES, -1, -1)]
     return Chart(bars, ticks, math.ceil(len(days) / 8))
 
@@ -51,7 +51,9 @@ def spend_chart(days: list[str], by_day: dict[str, Usage]) -> Chart:
 def _round_step(least: float) -> int:
     least = max(least, NANO / 10_000)
     power = 10 ** math.floor(math.log10(least))
-    return next(int(power * each) for each in (1, 2, 3, 4, 5, 6, 8, 10) if power * each >= least)
+    return next(
+        int(power * each) for each in (1, 1.5, 2, 3, 4, 5, 6, 8, 10) if power * each >= least
+    )
 
 
 class Step(NamedTuple):
@@ -65,8 +67,10 @@ class Step(NamedTuple):
 def timeline(entry: Entry) -> list[Step]:
     # A local search is billed as an iteration, but its run already stands for it here.
     billed = [each for each in entry.iterations if each.upstream]
-    happenings: list[Iteration | ToolRun] = [*entry.runs, *billed]
-    whole = max(entry.seconds, *(each.ended for each in happenings), 1e-6)
+    # And the advisor's own call stands for a consultation that went well.
+    runs = [run for run in entry.runs if (run.tool, run.outcome) != ("advisor", "ok")]
+    happenings: list[Iteration | ToolRun] = [*runs, *billed]
+    whole = max(entry.seconds, 1e-6, *(each.ended for each in happenings))
     steps, rounds = [], 0
     for each in sorted(happenings, key=lambda each: each.started):
         if isinstance(each, ToolRun):
@@ -76,7 +80,7 @@ def timeline(entry: Entry) -> list[Step]:
         elif each.role == "executor":
             title, role = f"Round {(rounds := rounds + 1)}", each.role
         else:
-            title, role = each.role.capitalize(), each.role
+            title, role = "Consultation" if each.role == "advisor" else "Searches", each.role
         width = max(100 * ((each.ended or whole) - each.started) / whole, 0.6)
         steps.append(Step(title, role, min(100 * each.started / whole, 100 - width), width, each))
     return steps

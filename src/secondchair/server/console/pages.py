@@ -95,9 +95,7 @@ class Console:
             case ["retention"]:
                 went = reports.usage("upstream", "model")
                 reached = {
-                    place: each
-                    for place, each in went.items()
-                    if each.prompt_tokens or each.searches
+                    place: each for place, each in went.items() if each.calls or each.searches
                 }
                 return self._page(
                     "retention",

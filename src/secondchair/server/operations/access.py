@@ -112,7 +112,7 @@ class Access:
             await self._require_price(target)
         for pattern, limit in terms.rates.items():
             if fnmatchcase(target.model, pattern):
-                return await self._rates.use(key.name, name(target.model), limit)
+                return await self._rates.use(key.digest[:32], name(target.model), limit)
         return None
 
     async def _require_price(self, target: Target) -> None:

@@ -63,7 +63,7 @@ class Books:
         self._taken += 1
         if record.key in self.access.budgeted and self._prices.loaded:
             # The key's very next request must see this one's cost.
-            entry = enter(record, self._prices)
+            entry = self._enter(record)
             self.access.spent_here[entry.key] += entry.cost
             self._finished.append(entry)
         else:

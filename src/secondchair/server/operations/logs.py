@@ -1,6 +1,7 @@
 """The log: one JSON object to a line, on stderr, and never any content."""
 
 import logging
+import re
 import sys
 import traceback
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from secondchair.wire.codec import Json, encode
 
 # Workers share the stream, and a pipe keeps a write in one piece only up to this size.
 _PIPE_BUF = 4096
+_DETAIL = re.compile(r"""[\n:=(<\[{'"]""")
 _encode_lines = msgspec.json.Encoder().encode_lines
 
 log = logging.getLogger(__name__)
@@ -21,9 +23,9 @@ log = logging.getLogger(__name__)
 
 class Lines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        # Libraries put what they were handling in a message's arguments and its later lines.
+        # Libraries put what they were handling in the arguments, or after the opening words.
         ours = record.name.startswith("secondchair")
-        message = record.getMessage() if ours else str(record.msg).partition("\n")[0]
+        message = record.getMessage() if ours else _DETAIL.split(str(record.msg), maxsplit=1)[0]
         line: Json = {
             "at": record.created,
             "level": record.levelname.lower(),

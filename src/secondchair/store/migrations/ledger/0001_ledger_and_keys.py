@@ -8,8 +8,9 @@ down_revision = None
 
 GROUP = ("day", "tenant", "key", "executor", "advisor", "role", "model", "upstream")
 SUMS = """
-    requests failed offered consulted consultations input_tokens output_tokens cache_read_tokens
-    cache_write_tokens searches cost unpriced caching_saved caching_would_save chars_read chars_kept
+    requests failed offered consulted consultations calls input_tokens output_tokens
+    cache_read_tokens cache_write_tokens searches cost unpriced caching_saved caching_would_save
+    chars_read chars_kept
 """
 EVENT = ("day", "kind", "name", "outcome", "reason")
 SHOWN = {
