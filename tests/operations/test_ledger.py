@@ -21,6 +21,7 @@ from tests.harness import (
     Stall,
     StartFailed,
     advisor_tool,
+    ask,
     call,
     eventually,
     needs,
@@ -203,3 +204,15 @@ def test_a_gateway_that_cannot_tell_whether_there_are_keys_does_not_start(start,
     (tmp_path / "secondchair.db").write_bytes(b"damaged" * 1000)
     with pytest.raises(StartFailed, match="not a database"):
         start(state_dir=str(tmp_path))
+
+
+def test_a_database_that_hangs_holds_up_no_request_and_no_log_line(start, tmp_path):
+    key = add_key({"state_dir": str(tmp_path)}, "app")
+    gateway = start(state_dir=str(tmp_path))
+    with database_of(gateway) as database:
+        with database.engine.begin() as connection:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            for count in (1, 2):
+                ask(gateway.sdk(key))
+                eventually(lambda count=count: gateway.log.count('"key":"app"') == count)
+        eventually(lambda: rows(database) == 2)
