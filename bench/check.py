@@ -56,7 +56,7 @@ def run(command, folder):
 
 
 def best(folder, *commands):
-    """The least CPU time of each command, taken in turns. Each comes with the lines it must print."""
+    """The least CPU time of each command, taken in turns. Each has the lines it must print."""
     times = [[] for _ in commands]
     for _ in range(REPEATS):
         for taken, (command, expected) in zip(times, commands, strict=True):

@@ -7,8 +7,9 @@ import re
 import pytest
 import yaml
 
-from tests.harness import SHARED, needs
+from tests.harness import EXECUTOR, SHARED, Reply, call, needs
 from tests.lint.running import DIRECT, SEARCH, assert_as_marked, check, request, write
+from tests.web.fakes import FakeSearxng, Found
 
 RECORDINGS = SHARED / "data/recordings"
 CALL = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {}}
@@ -19,7 +20,7 @@ def reply(*content, **fields):
     return {"type": "message", "role": "assistant", "content": list(content), **fields}
 
 
-def stream(*content):
+def events_of(*content):
     events = [{"type": "message_start", "message": reply()}]
     events += [{"type": "content_block_start", "index": 0, "content_block": b} for b in content]
     return "".join(f"event: {each['type']}\ndata: {json.dumps(each)}\n\n" for each in events)
@@ -40,6 +41,22 @@ def test_a_type_spelled_with_escapes_is_found():
     text = '{"type": "web\\u005fsearch\\u005f20260209"}'
     write("folder/a.json", text)
     assert check("folder").codes == ["dynamic_filtering"]
+
+
+def test_comments_in_json_change_no_finding():
+    body = json.dumps(request(link="http://a/*", tools=[SEARCH]), indent=1)
+    plain = check(write("a.json", f"{{\n{body[2:]}")).places
+    assert [code for *_, code in plain] == ["unknown_field", "dynamic_filtering"]
+    assert check(write("a.json", f'{{ // "é\n{body[2:-2]}, /* a\n */ }}')).places == plain
+
+
+def test_an_empty_export_is_not_clean():
+    assert check(write("a.json", "")).status == 2
+
+
+def test_a_tool_newer_than_the_catalog_is_reported_in_part_of_a_request():
+    part = {"model": "claude-sonnet-4-6", "tools": [{"type": "teleport_20280101"}]}
+    assert check(write("a.json", part)).codes == ["unknown_tool"]
 
 
 def test_a_repeated_key_is_refused_as_the_gateway_refuses_it():
@@ -113,7 +130,6 @@ def test_yaml_that_explodes_or_nests_without_end_is_answered_at_once():
         {"name": "claude-app", "type": "module", "tools": ["eslint"], "model": {"type": []}},
         {"type": "message", "role": "assistant", "content": [{"type": "output_text"}]},
         '// settings\n{"compilerOptions": {"strict": true,},}',
-        "",
     ],
 )
 def test_files_that_only_look_like_requests_are_clean(value):
@@ -172,12 +188,12 @@ def test_utf_16_is_named_once_and_is_never_clean(name):
 )
 def test_a_reply_shows_its_route_however_it_was_saved(content, codes):
     packed = base64.b64encode(gzip.compress(json.dumps(reply(*content)).encode())).decode()
-    events = re.findall("data: (.*)", stream(*content))
+    events = re.findall("data: (.*)", events_of(*content))
     files = [
         write("a.json", reply(*content)),
-        write("a.sse", stream(*content)),
+        write("a.sse", events_of(*content)),
         write("a.jsonl", "\n".join(events)),
-        write("a.har", {"entries": [{"response": {"content": {"text": stream(*content)}}}]}),
+        write("a.har", {"entries": [{"response": {"content": {"text": events_of(*content)}}}]}),
         write("a.yaml", f"response: {{body: {{string: !!binary {packed}}}}}"),
     ]
     for file in files:
@@ -221,3 +237,20 @@ def test_every_recording_is_classified_as_its_readme_says():
         assert ("dynamic_filtering" in sent) == filtered, name
         assert received == routes | ({"breach"} if filtered else set()), name
         assert not {"unverified", "broken_file", "invalid_request"} & (sent | received), name
+
+
+@pytest.mark.parametrize("inclusion", ["full", "excluded"])
+def test_what_our_gateway_filtered_is_local_and_no_breach(
+    inclusion, stream, gateways, fakes, fake_anthropic, model
+):
+    search = fakes(FakeSearxng)
+    search.results = [Found("https://a.example/", "A", "Text.")]
+    settings = {"upstreams": {"claude": fake_anthropic.settings()}, "search": search.settings()}
+    program = call("code_execution", {"code": "print(await web_search({'query': 'a'}))"})
+    model.queue(EXECUTOR, Reply(program), "Done.")
+    tool = {**SEARCH, "type": "web_search_20260318", "response_inclusion": inclusion}
+    saved = gateways(settings).http.post("/v1/messages", json=request(tools=[tool], stream=stream))
+
+    assert "code_execution_tool_result" in saved.text
+    outcome = check(write("reply.sse" if stream else "reply.json", saved.content))
+    assert (outcome.codes, outcome.status) == (["route_local"], 0)

@@ -161,6 +161,9 @@ UNVERIFIED = {
         B = {"type": "web_search_20260209", "allowed_callers": ["direct"], **extra}  # => unverified
         C = {**extra, "type": "web_search_20260209", "allowed_callers": ["direct"]}
     """,
+    "a client that is made on the spot": """
+        Anthropic().messages.create(**load())  # => unverified
+    """,
     "all the arguments": """
         import anthropic
         def ask(client, **arguments):  # => unverified

@@ -6,7 +6,6 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
-from typing import Any
 
 from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
@@ -18,10 +17,10 @@ from secondchair.lint.values import Broken, Path, Spot, Table, follow
 GRAMMARS = {
     **dict.fromkeys((".py", ".pyw"), "python"),
     **dict.fromkeys((".ts", ".mts", ".cts"), "typescript"),
-    **dict.fromkeys((".js", ".mjs", ".cjs", ".jsx", ".jsonc"), "javascript"),
+    **dict.fromkeys((".js", ".mjs", ".cjs", ".jsx"), "javascript"),
     ".tsx": "tsx",
 }
-JSON = (".json", ".har")
+JSON = (".json", ".jsonc", ".har")
 LINES = (".jsonl", ".ndjson")
 YAML = (".yaml", ".yml")
 SUFFIXES = frozenset((*GRAMMARS, *JSON, *LINES, *YAML, ".ipynb", ".sse"))
@@ -55,7 +54,7 @@ class Document:
         self._first_line = first_line
         self.is_code = suffix in GRAMMARS or suffix == ".ipynb"
         self.resolved = not self.is_code and suffix not in YAML
-        """Whether it is plain JSON, in which nothing is unknown and there are no comments."""
+        """Whether it is plain JSON, in which nothing is unknown."""
         self._in_file: Callable[[int], int] | None = None
         self._source: str | None = None
 
@@ -106,21 +105,19 @@ class Document:
     def _json(self, finder: Finder) -> Iterator[Located]:
         # An escape can spell a name in a way that no search would find.
         wanted = marked(self._data) or b"\\u00" in self._data
-        if not self._data.strip():
+        if self._suffix in LINES and not self._data.strip():
             return
         try:
             value = json_text.parse(self._data, unique_keys=wanted)
         except Broken:
-            # Editors and compilers keep their settings in JSON with comments.
-            if self._suffix in LINES or not _COMMENT.search(self._data):
+            commented = self._suffix == ".json" and _COMMENT.search(self._data)
+            if not commented and self._suffix != ".jsonc":
                 raise
-            self.resolved, self.is_code = False, True
-            if wanted:
-                yield from self._code(finder, [(0, self.text)], "javascript")
-            return
+            self._source = json_text.blank_comments(self.text)
+            value = json_text.parse(self._source.encode(), unique_keys=wanted)
         places: json_text.Places | None = None
         for subject in finder.within(value) if wanted else ():
-            places = places or json_text.Places(self.text)
+            places = places or json_text.Places(self.source)
             yield subject, places
 
     def _yaml(self, finder: Finder) -> Iterator[Located]:
@@ -143,7 +140,6 @@ class Document:
     ) -> Iterator[Located]:
         from secondchair.lint.code import program
 
-        value: Any
         for endpoint, at, value in program.read(pieces, language):
             if endpoint:
                 subjects = [Subject("request", (), value, endpoint)]

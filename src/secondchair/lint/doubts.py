@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from secondchair.catalog import family
 from secondchair.lint.values import Path, Table, Unknown
 from secondchair.policy.rules import Policy
 from secondchair.policy.uses import DIRECT
@@ -63,8 +64,9 @@ class Doubts:
         if isinstance(kind, Unknown) or not isinstance(tool, dict):
             return {}
         known = {"type": kind} if isinstance(kind, str) else {}
-        if known and not whole and not self._policy.catalog.tool_feature(known["type"]):
-            return {}
+        undated = known and family(known["type"]) == kind
+        if undated and not whole and kind not in self._policy.catalog.tool_types:
+            return {}  # another vendor's, or a framework's
         rest = tool.rest if isinstance(tool, Table) else None
         callers, model = tool.get("allowed_callers", rest), tool.get("model")
         for caller in callers if isinstance(callers, list) else [callers]:

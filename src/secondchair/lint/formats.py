@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from urllib.parse import quote
@@ -16,16 +15,20 @@ from secondchair.lint.checker import Report
 from secondchair.policy import finding
 from secondchair.wire.codec import Json
 
-# A file's name, or a key in it, could otherwise forge a line or drive the terminal.
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
-
 
 def as_text(reports: Iterable[Report]) -> Iterator[str]:
     for each in reports:
         path = f"{each.path}: " if each.path else ""
         code = "; ".join(filter(None, (each.code, each.source)))
         line = f"{each.file}:{each.line}:{each.column}: {each.severity}: {path}{_message(each)}"
-        yield _CONTROL.sub(lambda match: ascii(match[0])[1:-1], f"{line} [{code}]") + "\n"
+        yield _printable(f"{line} [{code}]") + "\n"
+
+
+def _printable(line: str) -> str:
+    """A file's name, or a key in it, could otherwise forge a line or drive the terminal."""
+    if line.isprintable():
+        return line
+    return "".join(c if c.isprintable() or c in "\xa0\u3000" else ascii(c)[1:-1] for c in line)
 
 
 def as_json(reports: Iterable[Report]) -> Iterator[str]:

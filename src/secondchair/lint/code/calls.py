@@ -40,9 +40,8 @@ class Program(Statements):
         while receiver.kind() in _ATTRIBUTES:
             receiver, *_, last = parts(receiver)
             names.insert(0, last.text())
-        if receiver.kind() == "identifier" or receiver.text() in SELF:
-            names.insert(0, receiver.text())
-        name = names[-1] if names else ""
+        names.insert(0, receiver.text() if receiver.kind() == "identifier" else "")
+        name = names[-1]
 
         if (route := sdk.route(names)) and self._send(route, callee, arguments, keywords, scope):
             return Unknown(at)

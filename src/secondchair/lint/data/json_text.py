@@ -24,13 +24,24 @@ def parse(data: bytes, *, unique_keys: bool = True) -> Any:
         raise _broken(str(error), data) from None
 
 
+def blank_comments(text: str) -> str:
+    """JSON as editors and compilers write it, with spaces for comments and trailing commas."""
+    for noise in (r"//.*|/\*(?s:.*?)(?:\*/|\Z)", r",(?=\s*[]}])"):
+        text = re.sub(rf'("(?:[^"\\]|\\.)*+"?)|{noise}', _blank, text)
+    return text
+
+
+def _blank(found: re.Match[str]) -> str:
+    return found[1] or re.sub(r"[^\r\n]", " ", found[0])
+
+
 def _broken(message: str, data: bytes) -> Broken:
     fault = _FAULT.fullmatch(message)
     cause, line, column = fault.groups() if fault else (message, 1, 1)
     offset = sum(len(each) + 1 for each in data.split(b"\n", int(line) - 1)[:-1]) + int(column) - 1
     fix = "Correct it there."
     if cause == "trailing characters":
-        fix = "If the file has one value on each line, name it .jsonl."
+        fix = "A .json file holds one value, and a .jsonl file one on each line."
     at = len(data[: max(offset, 0)].decode(errors="replace"))
     return Broken(f"This is not valid JSON: {cause}. {fix}", at)
 
