@@ -106,6 +106,9 @@ def serve(port, wires=WIRES):
     def reply(path, cue, stream):
         wire = next(wire for end, wire in wires.items() if path.endswith(end))
         content_type, frames = wire(cue, stream)
+        if content_type != "application/json":
+            # Each event is an HTTP chunk of its own, as it is from a real server.
+            frames = [b"%x\r\n%b\r\n" % (len(frame), frame) for frame in frames]
         return {"content-type": content_type}, b"".join(frames), len(b"".join(frames[:3]))
 
     async def answer(request):
@@ -121,10 +124,10 @@ def serve(port, wires=WIRES):
         response = web.StreamResponse(headers=headers)
         await response.prepare(request)
         if cue == SLOW:
-            await response.write(data[:first_token])
+            request.transport.write(data[:first_token])
             await asyncio.sleep(PAUSE)
             data = data[first_token:]
-        await response.write_eof(data)
+        request.transport.write(data)
         return response
 
     async def count(request):

@@ -14,6 +14,7 @@ the next request rebuilds this one's prompts exactly.
 """
 
 from collections.abc import Callable
+from operator import itemgetter
 
 from secondchair.engine.stand_ins import StandIns
 from secondchair.engine.tool import Exchange, ServerTool
@@ -76,12 +77,13 @@ class History:
         self._stand_ins = StandIns(plan.local, tool)
         self.tools = self._stand_ins.in_tools(request.body.get("tools") or [])
         notable = {path[1] for path, _ in request.notable}
+        roles = [*map(itemgetter("role"), request.messages), "assistant"]
         for index, message in enumerate(request.messages):
-            if message["role"] == "assistant":
+            if roles[index] != "assistant":
+                self._add_message(message, index in notable)
+            elif index in notable or roles[index + 1] == "assistant" or not self._keep(message):
                 for position, block in enumerate(blocks_of(message["content"])):
                     self.add(block, ("messages", index, "content", position))
-            else:
-                self._add_message(message, index in notable)
         self._close_abandoned_native_calls()
         self._check_pending()
 
@@ -109,6 +111,21 @@ class History:
             self._changed("thinking without a signature removed")
         else:
             self._write(self._stand_ins.in_block(block))
+
+    def _keep(self, message: Json) -> bool:
+        """Take a whole round of routine blocks as it is, if it needs no tidying. Most do not."""
+        content, call_ids = message["content"], []
+        if self._written is not None or not content:
+            return False
+        for block in content if isinstance(content, list) else ():
+            if None in block.values() or block.get("text") == "":
+                return False
+            if block["type"] == "tool_use":
+                call_ids.append(block["id"])
+        self.messages.append(message)
+        self._client_ids.update(call_ids)
+        self._answering, self._calls, self.awaits_client = None, [], bool(call_ids)
+        return True
 
     def _write(self, block: Block) -> list[Block]:
         if self._written is None:
@@ -217,7 +234,8 @@ class History:
         content = message["content"]
         if (notable or self._renamed) and isinstance(content, list):
             content = [self._user_block(block) for block in content]
-            message = {**message, "content": content}
+            if content != message["content"]:
+                message = {**message, "content": content}
         if self.awaits_client and self._answering is not None and message["role"] == "user":
             # All the results of one round must open one message.
             self._answering += blocks_of(content)

@@ -4,14 +4,17 @@ import logging
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import aclosing, contextmanager
+from functools import cached_property
 from typing import TYPE_CHECKING
+
+from msgspec import Raw
 
 from secondchair.engine.caller import Caller
 from secondchair.engine.history import History
 from secondchair.engine.sealing import Sealer, SealError
 from secondchair.engine.tool import Exchange, ServerTool
 from secondchair.policy.plan import Plan, Target
-from secondchair.upstreams.base import Call, Events
+from secondchair.upstreams.base import Call, Events, MessagesUpstream
 from secondchair.wire.blocks import is_ours
 from secondchair.wire.codec import Json
 from secondchair.wire.errors import ApiError, describe_crash, invalid
@@ -125,5 +128,13 @@ class Turn:
         return await self.engine.upstreams[target.upstream].count_tokens(call)
 
     def _call(self, target: Target, body: Json, betas: tuple[str, ...], endpoint: str) -> Call:
-        headers = self.caller.headers
-        return Call(target, body, self.record, headers, betas, endpoint=endpoint, query=self._query)
+        call = Call(
+            target, body, self.record, self.caller.headers, betas, None, endpoint, self._query
+        )
+        if isinstance(self.engine.upstreams[target.upstream], MessagesUpstream):
+            call.verbatim = self._verbatim
+        return call
+
+    @cached_property
+    def _verbatim(self) -> Mapping[int, Raw]:
+        return self.plan.request.verbatim()

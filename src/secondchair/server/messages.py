@@ -48,10 +48,10 @@ async def messages(visit: Visit, engine: Engine) -> web.StreamResponse:
     record.calls.append(metered)
     tap = Tap(record, metered, container_allowed=plan.container_allowed)
     try:
-        reply = await upstream.send(call)
-        # A stream can stay open for minutes, and needs nothing of the request any more.
+        sending = upstream.send(call)
+        # A reply can take minutes, and needs nothing of the request any more.
         del plan, request, call
-        return await relay_message(visit, reply, tap)
+        return await relay_message(visit, await sending, tap)
     except ApiError as error:
         record.cause = error.cause
         raise

@@ -1,6 +1,7 @@
 """The upstream's bytes, back to the client. They are read only for usage and for breaches."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 
 from aiohttp import web
 from multidict import CIMultiDict
@@ -11,11 +12,11 @@ from secondchair.upstreams.anthropic import HOP_HEADERS
 from secondchair.upstreams.base import Reply, read_all
 from secondchair.wire.codec import Json, decode
 from secondchair.wire.errors import ApiError, bad_upstream
-from secondchair.wire.events import BlockStart, MessageDelta, MessageStart, MessageStop, read_event
 from secondchair.wire.record import ModelCall, Record
 from secondchair.wire.sse import MAX_FRAME, SseParser
 from secondchair.wire.usage import restate
 
+_DELTA = b"event: content_block_delta\n"
 _BLANK_LINES = (b"\n\n", b"\n\r\n", b"\r\r", b"\n\r")
 
 
@@ -25,6 +26,7 @@ class Tap:
     def __init__(self, record: Record, call: ModelCall, *, container_allowed: bool) -> None:
         self.finished = False
         self.error: ApiError | None = None
+        self._parser = SseParser()
         self._record = record
         self._call = call
         self._container_allowed = container_allowed
@@ -41,35 +43,40 @@ class Tap:
     def events(self, frames: bytes) -> None:
         if b"\r" in frames:
             frames = frames.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        for data in SseParser().feed(b"".join(_telling_frames(frames))):
-            try:
-                event = read_event(data)
-            except ApiError as error:
-                self.finished, self.error = True, error
-                return
-            if isinstance(event, BlockStart):
-                self._watch(event.content_block)
-            elif isinstance(event, MessageStop):
+        if self._container_allowed or b"code_execution" not in frames:
+            frames = _without_deltas(frames)
+        for data in self._parser.feed(frames) if frames else ():
+            # What cannot be read here is the client's to judge.
+            with suppress(ValueError, KeyError, TypeError, AttributeError):
+                self._event(decode(data), data)
+
+    def _event(self, event: Json, data: bytes) -> None:
+        match event["type"]:
+            case "message_start":
+                restate(self._call.usage, event["message"]["usage"])
+                self._watch(event["message"])
+            case "content_block_start":
+                self._watch(event["content_block"])
+            case "message_delta":
+                restate(self._call.usage, event["usage"])
+                self._watch(event["delta"])
+            case "message_stop":
                 self.finished = True
-            elif isinstance(event, MessageStart | MessageDelta):
-                self._call.count([event])
-                self._watch(event.message if isinstance(event, MessageStart) else event.delta)
+            case "error":
+                self.finished, self.error = True, ApiError.from_envelope(data)
 
     def _watch(self, part: Json) -> None:
         if not self._container_allowed and (found := breach(part)):
             self._record.decided(found)
 
 
-def _telling_frames(frames: bytes) -> Iterator[bytes]:
-    spans: dict[int, int] = {}
-    for needle in (b'"message_', b"code_execution", b'"error"'):
-        end = 0
-        while (found := frames.find(needle, end)) >= 0:
-            end = frames.find(b"\n\n", found) + 2
-            if end < 2:
-                break
-            spans[frames.rfind(b"\n\n", 0, found) + 1] = end
-    return (frames[start : spans[start]] for start in sorted(spans))
+def _without_deltas(frames: bytes) -> bytes:
+    """Usage and the end of a stream come before its first delta or after its last."""
+    if (first := frames.find(_DELTA)) < 0:
+        return frames
+    before = frames.rfind(b"\n\n", 0, first)
+    after = frames.find(b"\n\n", frames.rfind(_DELTA))
+    return (frames[: before + 2] if before >= 0 else b"") + frames[after + 2 :]
 
 
 async def relay_message(visit: Visit, reply: Reply, tap: Tap) -> web.StreamResponse:

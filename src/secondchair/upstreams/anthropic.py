@@ -1,13 +1,12 @@
 """The Claude API, and servers that imitate it."""
 
-from collections.abc import AsyncIterable, Mapping
+from collections.abc import AsyncIterable, Awaitable, Mapping
 
 from secondchair.catalog import Catalog
 from secondchair.config.section import secret
 from secondchair.config.upstreams import AnthropicSettings
 from secondchair.upstreams.base import Call, MessagesUpstream, Reply
 from secondchair.upstreams.http import Http
-from secondchair.wire.codec import encode
 
 DEFAULT_VERSION = "2023-06-01"
 
@@ -44,16 +43,17 @@ class Anthropic(MessagesUpstream):
             key = secret(settings.api_key_env, f"upstreams.{name}.api_key_env")
             self._credentials = {"x-api-key": key}
 
-    async def send(self, call: Call) -> Reply:
+    def send(self, call: Call) -> Awaitable[Reply]:
+        """Keeps only bytes while it waits, so that a relay can free the parsed body first."""
         data = call.raw
         if data is None or call.body["model"] != call.target.upstream_id:
-            data = encode({**call.body, "model": call.target.upstream_id})
+            data = call.encode({**call.body, "model": call.target.upstream_id})
         headers = self._headers(call.headers, call.betas)
         headers["content-type"] = "application/json"
         headers.setdefault("anthropic-version", DEFAULT_VERSION)
         query = f"?{call.query}" if call.query else ""
         url = f"{self._http.base_url}{call.endpoint}{query}"
-        return await self._http.request("POST", url, headers, data)
+        return self._http.request("POST", url, headers, data)
 
     async def forward(
         self,

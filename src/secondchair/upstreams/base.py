@@ -1,14 +1,14 @@
 """What the engine asks of a model platform."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Mapping
 from typing import Protocol
 
 import msgspec
 from msgspec import Struct, field
 
 from secondchair.policy.plan import Target
-from secondchair.wire.codec import Json, decode
+from secondchair.wire.codec import Json, decode, encode
 from secondchair.wire.errors import ApiError, bad_upstream, invalid
 from secondchair.wire.events import Event, MessageStop, read_event
 from secondchair.wire.record import Record
@@ -36,8 +36,16 @@ class Call(Struct, gc=False):
     """`body` as the client wrote it, if nothing has been changed."""
     endpoint: str = MESSAGES
     query: str = ""
+    verbatim: Mapping[int, msgspec.Raw] = field(default_factory=dict)
+    """See `Request.verbatim`."""
     reply_headers: Mapping[str, str] = field(default_factory=dict)
     """Set by the upstream: those that a client should see, such as rate limits."""
+
+    def encode(self, body: Json) -> bytes:
+        """`body`, or the upstream's variation of it, as JSON."""
+        if written := self.verbatim:
+            body = {**body, "messages": [written.get(id(each), each) for each in body["messages"]]}
+        return encode(body)
 
 
 class Upstream(ABC):
@@ -101,7 +109,7 @@ class MessagesUpstream(Upstream):
     """A platform that speaks the Messages format itself, so that replies can be relayed."""
 
     @abstractmethod
-    async def send(self, call: Call) -> Reply:
+    def send(self, call: Call) -> Awaitable[Reply]:
         """Post to `call.endpoint`. Errors from the platform come back as replies or are raised."""
 
     async def stream(self, call: Call) -> Events:

@@ -65,19 +65,19 @@ class InvokeModel(Cloud):
         if betas:
             body["anthropic_beta"] = betas
         if call.endpoint == COUNT_TOKENS:
-            return self._count(model, body)
+            return self._count(call, model, body)
         if model.startswith("anthropic.") and model not in self._named_ids:
             model = f"{self._profile}.{model}"
         action = "invoke-with-response-stream" if streams(call) else "invoke"
-        return Post(_path(model, action), {}, self._encode(body))
+        return Post(_path(model, action), {}, self._encode(call, body))
 
-    def _count(self, model: str, body: Json) -> Post:
+    def _count(self, call: Call, model: str, body: Json) -> Post:
         """CountTokens takes a body that could be answered, and no inference profile."""
         budget = (body.get("thinking") or {}).get("budget_tokens")
         body.setdefault("max_tokens", max(1024, budget + 1 if isinstance(budget, int) else 0))
         if foundation := _FOUNDATION_MODEL.search(model):
             model = foundation[0]
-        data = encode({"input": {"invokeModel": {"body": self._encode(body)}}})
+        data = encode({"input": {"invokeModel": {"body": self._encode(call, body)}}})
         return Post(_path(model, "count-tokens"), {}, data)
 
     def _reply(self, call: Call, reply: HttpReply) -> Reply:

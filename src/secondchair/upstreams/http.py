@@ -4,7 +4,7 @@ import asyncio
 import ssl
 import urllib.request
 from collections.abc import AsyncIterable, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import aiohttp
@@ -77,7 +77,7 @@ class Http:
         try:
             response = await self._session.request(
                 method,
-                URL(url, encoded=True),
+                _parsed(url),
                 headers={**headers, "Accept-Encoding": "identity"},
                 data=body,
                 proxy=self._proxy,
@@ -93,6 +93,12 @@ class Http:
 
     async def aclose(self) -> None:
         await self._session.close()
+
+
+@lru_cache(maxsize=256)
+def _parsed(url: str) -> URL:
+    """A URL works out its host, port and path once, and then remembers them."""
+    return URL(url, encoded=True)
 
 
 def _ambient_proxy(url: URL) -> str | None:

@@ -46,7 +46,7 @@ class Vertex(Cloud):
             del body["model"]
             method = "streamRawPredict" if streams(call) else "rawPredict"
             action = f"{quote(call.target.upstream_id, safe='@')}:{method}"
-        return Post(f"{self._models}/{action}", {**beta_header(betas)}, self._encode(body))
+        return Post(f"{self._models}/{action}", {**beta_header(betas)}, self._encode(call, body))
 
 
 def _sign_in(name: str, settings: VertexSettings) -> SignIn:

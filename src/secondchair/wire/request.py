@@ -64,6 +64,12 @@ class Request(msgspec.Struct, frozen=True, gc=False):
         messages: list[Json] = self.body["messages"]
         return messages
 
+    def verbatim(self) -> dict[int, msgspec.Raw]:
+        """Each message's own bytes, by the `id` of its value. Copying beats encoding it again."""
+        if self.raw is None:
+            return {}
+        return dict(zip(map(id, self.messages), _SPANS.decode(self.raw).messages, strict=True))
+
     def definitions(self) -> Iterator[Located]:
         """Every tool definition: those in `tools`, then those added inside messages."""
         for index, tool in enumerate(self.body.get("tools") or ()):
@@ -71,6 +77,13 @@ class Request(msgspec.Struct, frozen=True, gc=False):
         for path, block in self.notable:
             if block["type"] == "tool_addition" and (tool := block["tool"].get("definition")):
                 yield (*path, "tool", "definition"), tool
+
+
+class _Spans(msgspec.Struct, gc=False):
+    messages: list[msgspec.Raw]
+
+
+_SPANS = msgspec.json.Decoder(_Spans)
 
 
 def read_betas(*headers: str) -> tuple[str, ...]:

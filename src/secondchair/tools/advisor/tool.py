@@ -11,7 +11,7 @@ from secondchair.tools.advisor import prompts
 from secondchair.tools.advisor.consultation import NoAdvice, consult
 from secondchair.tools.advisor.transcript import transcript
 from secondchair.wire.advisor import AdvisorDefinition, Caching
-from secondchair.wire.blocks import ADVISOR, Block, text
+from secondchair.wire.blocks import ADVISOR, Block, blocks_of, text
 from secondchair.wire.codec import Json, convert
 from secondchair.wire.record import ToolRun
 
@@ -123,7 +123,7 @@ def _with_reminder(messages: list[Json], at_turn: int) -> list[Json]:
         elif message["role"] == "assistant":
             if replies + 1 == at_turn:
                 break
-            if any(block.get("name") == ADVISOR for block in message["content"]):
+            if any(block.get("name") == ADVISOR for block in blocks_of(message["content"])):
                 return messages
             replies, after_user = replies + 1, 0
     if replies + 1 < at_turn or not after_user:

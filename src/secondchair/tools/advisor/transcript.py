@@ -21,15 +21,11 @@ _TOOL_FIELDS = ("type", "name", "description", "input_schema")
 
 def transcript(prompt: Json, exchanges: Mapping[str, Exchange]) -> list[Json]:
     """The advisor's messages, from the executor's prompt with its unanswered calls."""
-    quote = _Quote()
-    quote.section("instructions", blocks_of(prompt.get("system")))
-    if tools := prompt.get("tools"):
-        shown = [{key: tool[key] for key in _TOOL_FIELDS if key in tool} for tool in tools]
-        quote.section("tools", [text(_json(shown))])
+    quote = _Quote(prompt)
 
     # A round's own results were not there yet when the advisor was asked, so they follow it.
     held: list[Block] = []
-    for message in _since_compaction(prompt["messages"]):
+    for message in prompt["messages"]:
         content = blocks_of(message["content"])
         if message["role"] == "assistant":
             if held:
@@ -45,27 +41,26 @@ def transcript(prompt: Json, exchanges: Mapping[str, Exchange]) -> list[Json]:
     return quote.messages
 
 
-def _since_compaction(messages: list[Json]) -> list[Json]:
-    """The API ignores everything before a compaction block, and so the executor has not seen it."""
-    for index in range(len(messages) - 1, -1, -1):
-        message = messages[index]
-        if message["role"] == "assistant":
-            for position, block in reversed(list(enumerate(message["content"]))):
-                if block["type"] == "compaction" and block.get("content"):
-                    rest = {**message, "content": message["content"][position:]}
-                    return [rest, *messages[index + 1 :]]
-    return messages
-
-
 class _Quote:
-    def __init__(self) -> None:
+    def __init__(self, prompt: Json) -> None:
+        self._prompt = prompt
+        self._begin()
+
+    def _begin(self) -> None:
         self.messages: list[Json] = []
         self._lines: list[str] = []
+        self.section("instructions", blocks_of(self._prompt.get("system")))
+        if tools := self._prompt.get("tools"):
+            shown = [{key: tool[key] for key in _TOOL_FIELDS if key in tool} for tool in tools]
+            self.section("tools", [text(_json(shown))])
 
     def section(self, tag: str, content: list[Block]) -> None:
         if content:
             self._lines.append(f"<quoted:{tag}>")
             for block in content:
+                if block["type"] == "compaction" and block.get("content") and tag == "executor":
+                    self._begin()  # The executor no longer sees what came before its summary.
+                    self._lines.append(f"<quoted:{tag}>")
                 self._block(block)
             self._lines.append(f"</quoted:{tag}>")
 
@@ -88,11 +83,7 @@ class _Quote:
         if kind == "text":
             self._say(block["text"])
         elif kind == "tool_result":
-            self._lines.append(f"<quoted:{'tool_error' if block.get('is_error') else kind}>")
-            self._say(f"id: {block['tool_use_id']}")
-            for inner in blocks_of(block.get("content")):
-                self._block(inner)
-            self._lines.append(f"</quoted:{'tool_error' if block.get('is_error') else kind}>")
+            self._result(block)
         elif kind in ("tool_use", "server_tool_use"):
             self._tagged("tool_call", f"id: {block['id']}\n{block['name']} {_json(block['input'])}")
         elif kind == "image":
@@ -108,6 +99,20 @@ class _Quote:
             self._document(page)
         elif kind not in _PRIVATE:
             self._tagged("block", _json(_readable(block)))
+
+    def _result(self, result: Block) -> None:
+        tag, content = (
+            "tool_error" if result.get("is_error") else "tool_result",
+            result.get("content"),
+        )
+        self._lines.append(f"<quoted:{tag}>")
+        self._say(f"id: {result['tool_use_id']}")
+        if isinstance(content, str):
+            self._say(content)
+        else:
+            for inner in content or ():
+                self._block(inner)
+        self._lines.append(f"</quoted:{tag}>")
 
     def _document(self, document: Block) -> None:
         source = document["source"]
@@ -131,7 +136,8 @@ class _Quote:
 
     def _say(self, quoted: str) -> None:
         """Quoted text can never close a tag of ours, and so pose as another speaker."""
-        self._lines.append(_OUR_TAG.sub("&lt;", quoted) if "quoted:" in quoted else quoted)
+        forged = "<" in quoted and "quoted:" in quoted  # The first search is far the quicker.
+        self._lines.append(_OUR_TAG.sub("&lt;", quoted) if forged else quoted)
 
     def _attach(self, block: Block) -> None:
         if not self.messages or self.messages[-1]["role"] != "user":

@@ -17,7 +17,7 @@ from secondchair.upstreams.cloud.dialect import Fitter
 from secondchair.upstreams.cloud.errors import Errors
 from secondchair.upstreams.cloud.replies import CloudReply, SseReply
 from secondchair.upstreams.http import Http, HttpReply
-from secondchair.wire.codec import Json, encode
+from secondchair.wire.codec import Json
 from secondchair.wire.errors import SetupError
 from secondchair.wire.request import MESSAGES
 
@@ -67,8 +67,8 @@ class Cloud(MessagesUpstream):
             raise self._errors.of_reply(reply.status, reply.headers, data)
         return self._reply(call, reply)
 
-    def _encode(self, body: Json) -> bytes:
-        data = encode(body)
+    def _encode(self, call: Call, body: Json) -> bytes:
+        data = call.encode(body)
         self._fitter.check(body, data)
         return data
 
@@ -86,7 +86,7 @@ class MessagesCloud(Cloud):
     def _post(self, call: Call, body: Json, betas: tuple[str, ...]) -> Post:
         body["model"] = call.target.upstream_id
         headers = {"anthropic-version": self._version(call), **beta_header(betas)}
-        return Post(call.endpoint + beta_query(call), headers, self._encode(body))
+        return Post(call.endpoint + beta_query(call), headers, self._encode(call, body))
 
 
 def streams(call: Call) -> bool:
