@@ -12,7 +12,7 @@ from pathlib import Path
 
 from bench.rig.table import duration, megabytes, print_table, verdict
 
-CHECK = [sys.executable, "-m", "secondchair", "check"]
+CHECK = [Path(sysconfig.get_path("scripts"), "secondchair"), "check"]
 FILES, USING_CLAUDE, REPEATS = 5_000, 25, 7
 TOOL = {"type": "web_search_20260209", "name": "web_search"}
 MODULE = f"""

@@ -90,7 +90,8 @@ class Document:
         return self._first_line + index, at - self._line_starts[index]
 
     def line(self, number: int) -> str:
-        starts = [*self._line_starts[number - self._first_line :][:2], len(self.text)]
+        index = number - self._first_line
+        starts = [*self._line_starts[index : index + 2], len(self.text)]
         return self.text[starts[0] : starts[1]]
 
     def as_written(self, code: str) -> str:
