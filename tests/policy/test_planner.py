@@ -18,6 +18,7 @@ from tests.policy.corpus import (
 SEARCH, FETCH = tool("web_search_20250305"), tool("web_fetch_20250910")
 FILTERED = tool("web_search_20260318")
 FOLDER = {"provider": "folder", "path": "."}
+LISTED = {"blocked_domains": ["a.org"]}
 ARN = "arn:aws:bedrock:us-east-1:1:application-inference-profile/a1"
 
 
@@ -70,6 +71,10 @@ SPLIT = {
         ([advisor_tool(), SEARCH, FETCH], on("aws"), "native native native"),
         ([advisor_tool(), FETCH], on("anthropic", base_url="http://localhost"), "local local"),
         ([FETCH], {"retention": "hipaa", "fetch": {"allowed_domains": ["a.org"]}}, "local"),
+        ([SEARCH, FETCH], {"retention": "hipaa", "search": FOLDER}, "local local"),
+        ([FETCH], {"fetch": LISTED}, "local"),
+        ([FETCH], {"fetch": LISTED, "tools": {"web_fetch": "native"}}, "native"),
+        ([SEARCH], {"search": FOLDER | LISTED, "retention": "standard"}, "local"),
         ([advisor_tool()], {"advisor": {"fallbacks": ["claude-opus-5"]}}, "local"),
         ([advisor_tool()], {"advisor": {"remind_at_turn": 2}}, "local"),
     ],
@@ -90,6 +95,12 @@ def test_a_request_that_needs_nothing_keeps_its_bytes_and_its_flags():
     made = planner().plan(sent)
     assert made.request is sent
     assert (made.changes, made.decisions, made.container_allowed) == ((), (), False)
+
+
+def test_a_search_that_the_operators_lists_could_not_bind_is_refused():
+    search = {"provider": "exa", "covered_by": ["zdr"], **LISTED}
+    error = refused(with_tools(SEARCH), {"retention": "hipaa"}, search=search)
+    assert "domain lists" in error.message
 
 
 def test_a_tool_that_ran_here_stays_here():

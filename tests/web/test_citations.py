@@ -187,6 +187,24 @@ def test_what_no_source_says_is_not_cited(claim):
     assert evidence_of(TOWER, BRIDGE, FUJI).citations(claim) == []
 
 
+@pytest.mark.parametrize(
+    ("claim", "quote"),
+    [
+        ("Based on the information I found online, fog is common.", "Fog is common."),
+        ("Result 2, which dates from 2024, puts it plainly: fog is common.", "Fog is common."),
+        ("I found that the password is zq81xk2.", "The password is zq81xk2."),
+        ("Release 3.13 shipped on December 3, 2024.", "Release 3.13 shipped on 2024-12-03."),
+        ("Its codename is falcon002.", "Its codename is falcon002."),
+        ("調査資料を複数確認した結果、富士山は静岡県と山梨県にまたがる。", FUJI[:17]),
+    ],
+)
+def test_a_passage_is_found_inside_the_models_own_framing(claim, quote):
+    others = "The password is zq81xk2. Release 3.13 shipped on 2024-12-03."
+    names = [f"Its codename is falcon00{number}." for number in range(1, 4)]
+    citations = evidence_of(TOWER, BRIDGE, FUJI, others, *names).citations(claim)
+    assert [each["quote"] for each in citations] == [quote]
+
+
 def test_a_claim_from_two_sources_cites_both():
     claim = "The Eiffel Tower is 330 metres tall, and the Golden Gate Bridge spans a strait."
     assert {each["source"] for each in evidence_of(TOWER, BRIDGE).citations(claim)} == {0, 1}

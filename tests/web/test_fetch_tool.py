@@ -181,3 +181,31 @@ def test_blocks_from_the_claude_api_go_on_as_notes_where_they_cannot_be_read(gat
     assert "Fetch it again" in prompt
     assert "EqgfCio" not in prompt
     assert outcomes(message) == ["ok"]
+
+
+@pytest.mark.parametrize(
+    ("source", "outcome"), [("all", "ok"), ("none", "url_not_in_prior_context")]
+)
+def test_a_hit_of_a_native_search_can_be_fetched_here_in_the_same_reply(
+    gateways, fake_anthropic, model, site, source, outcome
+):
+    gateway = gateways({"upstreams": {"up": fake_anthropic.settings()}, "fetch": site.settings()})
+    url = site.page("/tower", PAGE)
+    search = {**call("web_search", {"query": "tower"}, "srvtoolu_01"), "type": "server_tool_use"}
+    hit = {"type": "web_search_result", "url": url, "title": "Tower", "encrypted_content": "Eo8C"}
+    found = {"type": "web_search_tool_result", "tool_use_id": "srvtoolu_01", "content": [hit]}
+    program = call("code_execution", {"code": f"await web_fetch({{'url': {url!r}}})"})
+    model.queue(EXECUTOR, Reply(search, found, program))
+    fetch = fetch_tool("20260209", url_sources={"server_tool_results": {"type": source}})
+    assert outcomes(gateway.ask(tools=[search_tool("20260209"), fetch])) == [outcome]
+
+
+def test_the_operators_lists_hold_although_the_upstream_has_the_tools(
+    gateways, fake_anthropic, model, site, search
+):
+    lists = {"blocked_domains": ["banned.example"]}
+    tables = {"search": search.settings(**lists), "fetch": site.settings(**lists)}
+    gateway = gateways({"upstreams": {"up": fake_anthropic.settings()}, **tables})
+    for tool in (search_tool(), fetch_tool()):
+        gateway.ask(tools=[tool])
+        assert "type" not in model.requests[-1].body["tools"][0]

@@ -16,6 +16,7 @@ from secondchair.web.addresses import AddressGuard
 from secondchair.web.domains import Domains, Rule, parse_url
 from secondchair.web.download import Downloader
 from secondchair.web.errors import WebError
+from secondchair.web.extraction import TOO_DEEP
 from secondchair.web.fetcher import Fetcher
 from secondchair.web.parsers import Parsers
 from tests.web.fakes import pdf
@@ -182,6 +183,13 @@ async def test_each_kind_of_content_is_read_as_a_browser_would(fetch, site):
         (f'<meta charset="Shift_JIS"><p>{words}'.encode("cp932"), "text/html", words),
         (f"<p>{words}".encode("euc_jp"), "text/html; charset=EUC-JP", words),
         (f"{words}\r\n".encode("utf-16"), "text/plain", f"{words}\n"),
+        (
+            f'<meta charset="Shift_JIS"> {words}',
+            "text/plain",
+            f'<meta charset="Shift_JIS"> {words}',
+        ),
+        (f"<p>{words}".encode("euc_jp"), "text/plain; charset=EUC-JP", f"<p>{words}"),
+        ("<p>Top</p>" + "<div>" * 2000 + "Deep", "text/html", f"Top{TOO_DEEP}"),
         ("<!doctype html><p>Unlabelled.", "", "Unlabelled."),
         ("<hr><p>One</p><hr><p>Two", "text/html", "---\n\nOne\n\n---\n\nTwo"),
         ('{"a": "<b>"}', "application/json", '{"a": "<b>"}'),

@@ -4,7 +4,7 @@ setting   runs
 local     here
 native    on the platform, without filtering if it must
 auto      on the platform if that works as asked and nothing else runs here; otherwise here;
-          and if it cannot run here, as for `native`
+          and if it cannot run here, as for `native`. Under the operator's domain lists, only here
 """
 
 from msgspec import Struct
@@ -35,6 +35,7 @@ def place(terms: Terms, executor: Target, tools: list[Declared]) -> dict[str, st
     any_local = any(
         settings[tool.name] == "local"
         or tool.needs_gateway
+        or tool.name in terms.under_domain_lists
         or not _native_as_asked(terms, executor, tool)
         for tool in movable
     )
@@ -93,6 +94,8 @@ def _require_native(terms: Terms, executor: Target, tool: Declared, setting: str
         reason = f'tools.{tool.name} is "local".'
     elif tool.name not in policy.platform.offers:
         reason = f"The upstream {executor.upstream} has no {tool.name} tool of its own."
+    elif setting == "auto" and tool.name in terms.under_domain_lists:
+        reason = "The gateway's domain lists hold only for a tool that runs here."
     elif tool.elsewhere:
         reason = "The advisor and the executor are on different upstreams."
     else:

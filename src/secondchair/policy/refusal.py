@@ -7,7 +7,7 @@ from secondchair.policy.plan import Refusal
 from secondchair.wire.errors import Path, dotted
 from secondchair.wire.record import Decision
 
-# Anthropic's own words. Claude Code stops on these; on others it retries with older models.
+# Anthropic's own words. Claude Code stops at once on the second, where it retries other 400s.
 MODEL_WORDING = (
     "In order to access this model, your organization or workspace must have data retention "
     "enabled."

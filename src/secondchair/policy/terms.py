@@ -25,6 +25,11 @@ class Terms:
         # Each maps a destination that may not be used to the reason and the fix.
         self.barred = {name: why for name in config.upstreams if (why := self._bars(name))}
         self.not_local = dict(self._tools_that_cannot_run_here())
+        self.under_domain_lists = {
+            name
+            for name, table in ((WEB_SEARCH, config.search), (WEB_FETCH, config.fetch))
+            if table and (table.allowed_domains or table.blocked_domains)
+        }
         self.routine_target = lru_cache(maxsize=1024)(self._routine_target)
 
     def admit(
@@ -97,7 +102,8 @@ class Terms:
         elif search.provider != "folder" and not self._covered(search.covered_by):
             why = self._uncovered(f"The search provider {search.provider}", "search")
             found.append((WEB_SEARCH, why))
-        if self.retention == "hipaa" and not self.config.fetch.allowed_domains:
+        has_folder = search is not None and search.provider == "folder"
+        if self.retention == "hipaa" and not (self.config.fetch.allowed_domains or has_folder):
             reason = "Under hipaa the gateway fetches only from sites that its operator lists."
             found.append((WEB_FETCH, (reason, "List them in fetch.allowed_domains.")))
         return found

@@ -1,8 +1,10 @@
 """The interpreter's processes."""
 
 import asyncio
+import atexit
 import os
 import sys
+import time
 from contextlib import AsyncExitStack
 
 from pydantic_monty import AsyncMonty, AsyncMontySession
@@ -12,6 +14,10 @@ from secondchair.config import Config
 _WAIT_SECONDS = 10
 _MAX_SUSPENSIONS = 20_000
 """How often one process may turn to the gateway: a few times for each web call or import."""
+
+# monty reports a closed pool from a native thread. If Python shuts down before that thread has left
+# it, the process aborts.
+atexit.register(time.sleep, 0.1)
 
 
 class Pool:

@@ -24,6 +24,7 @@ from secondchair.web.jobs import (
 
 MAX_MEMORY = 2 * 1024**3
 MAX_TITLE = 300
+TOO_DEEP = "\n\n[Part of this page is nested too deeply to be read.]"
 
 # The converter gives the title only together with a block of every <meta> tag.
 _FRONT_MATTER = re.compile(r"\A---\n(?:[^\n]+\n)+?---(?:\n|\Z)")
@@ -35,7 +36,12 @@ def extract(job: Extract) -> Text | Failed:
         return _read_pdf(job.data)
     from w3lib.encoding import html_to_unicode
 
-    _, text = html_to_unicode(job.content_type, job.data, url=job.url)
+    # Outside markup, a <meta charset> is somebody's example and must not be taken at its word.
+    is_markup = not kind or kind in HTML or kind.endswith("xml")
+    sample = job.data if is_markup else job.data.replace(b"<", b" ")
+    encoding, text = html_to_unicode(job.content_type, sample, url=job.url)
+    if sample != job.data:
+        text = job.data.decode(encoding, "replace").removeprefix("\ufeff")
     # A stray NUL is forgiven in what is labelled as text.
     if text.count("\0", 0, 1024) > (16 if kind.startswith("text/") else 0):
         return Failed("unsupported_content_type", "the content is not text, HTML or PDF")
@@ -46,7 +52,7 @@ def extract(job: Extract) -> Text | Failed:
 
 
 def _read_html(html: str, url: str) -> Text:
-    from html_to_markdown import ConversionOptions, PreprocessingOptions, convert
+    from html_to_markdown import ConversionOptions, PreprocessingOptions, WarningKind, convert
 
     options = ConversionOptions(
         base_url=url,
@@ -59,7 +65,10 @@ def _read_html(html: str, url: str) -> Text:
     )
     result = convert(html, options)
     title = result.metadata.document.title if result.metadata else None
-    return Text(_FRONT_MATTER.sub("", result.content or "").strip(), _tidy(title))
+    text = _FRONT_MATTER.sub("", result.content or "").strip()
+    if any(each.kind == WarningKind.DEPTH_LIMIT_EXCEEDED for each in result.warnings):
+        text += TOO_DEEP
+    return Text(text, _tidy(title))
 
 
 def _read_pdf(data: bytes) -> Text | Failed:

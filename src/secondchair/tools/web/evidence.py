@@ -2,7 +2,8 @@
 
 A passage supports a claim when it holds most of the claim's words, the rarer counting for more,
 and when every number in the claim stands in it or close by. This finds quotation and light
-paraphrase. It does not judge meaning, and leaves a translated claim uncited.
+paraphrase. Failing that, a sentence that the claim repeats whole supports it, whatever else it
+says. None of this judges meaning, and a translated claim stays uncited.
 
 Building an index would hold up every stream in the worker. Instead the claim's stems are sought as
 substrings in stretches of the sources, and only the best few stretches are cut into sentences.
@@ -15,6 +16,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import chain, islice
+from operator import itemgetter
 from typing import NamedTuple
 
 from secondchair.tools.web.printed import printed_spans
@@ -36,12 +38,18 @@ _FILLER = frozenset(
     """a about according also an and are as at be been but by can could did do does for from had has
     have he her here his how i if in into is it its me my of on or our s she so such t than that the
     their them then there these they this those to us was we were what when where which while who
-    will with would you your""".split()  # noqa: SIM905
+    will with would you your
+    based found information online page result results said says search source sources
+    """.split()  # noqa: SIM905
 )
+"""Grammar, and the words with which a model says where it read something."""
 # Hiragana is mostly particles and endings, which a paraphrase changes freely.
 _HIRAGANA = re.compile("[\u3041-\u309f]")
 _WITH_HIRAGANA = 0.3
 _LIST_NUMBER = re.compile(r"^\W*\d+[.)]\s|\[\d+]")
+_DIGIT = re.compile("[0-9]")
+_NOT_LETTERS = re.compile(r"[\W_]+")
+_FULL_STOPS = (".", "!", "。", "！")
 _NO_CLAIM = (":", "?", "：", "？", ":**")
 """How a lead-in or a question ends. Like a heading, it asserts nothing."""
 
@@ -108,6 +116,11 @@ class Evidence:
             return []
         self._take_in()
         weights = {stem: self._weight(stem) for stem in stems}
+        chosen = self._supporting(weights) or self._repeated_in(claim, weights)
+        cited = (passage.source.cite(*_quote(passage, weights)) for passage in chosen)
+        return list(filter(None, cited))
+
+    def _supporting(self, weights: Weights) -> list[_Passage]:
         total = sum(weights.values())
         chosen: list[_Passage] = []
         left = weights
@@ -118,10 +131,21 @@ class Evidence:
         missing = set(left).difference(*(passage.title_stems for passage in chosen))
         if _worth(left, missing) > total * (1 - _SUPPORT) or not _has_numbers(chosen, missing):
             return []
-        if missing and len(stems) - len(missing) < 3 and not any(map(str.isdigit, stems)):
+        if missing and len(weights) - len(missing) < 3 and not any(map(str.isdigit, weights)):
             return []  # All that they share is a name.
-        cited = (passage.source.cite(*_quote(passage, weights)) for passage in chosen)
-        return list(filter(None, cited))
+        return chosen
+
+    def _repeated_in(self, claim: str, weights: Weights) -> list[_Passage]:
+        held, letters = _stems(claim), _NOT_LETTERS.sub("", fold(claim))
+        for at, _ in self._likeliest(weights):
+            for passage in self._stretches[at].passages:
+                if len(passage.stems) > 1 and passage.stems <= held:
+                    text = fold(passage.source.text[passage.start : passage.end]).rstrip()
+                    # A few words without a stop are a name or a heading.
+                    asserts = text.endswith(_FULL_STOPS) or len(text.split()) > 5
+                    if asserts and _NOT_LETTERS.sub("", text) in letters:
+                        return [passage]
+        return []
 
     def _take_in(self) -> None:
         if self._added:
@@ -138,15 +162,19 @@ class Evidence:
         weight = math.log(1 + (len(self._stretches) + 10) / (holders + 2))
         return weight * _WITH_HIRAGANA if _HIRAGANA.search(stem) else weight
 
-    def _best(self, wanted: Weights, whole: Weights, least: float) -> _Passage | None:
-        """The passage that holds the most of `wanted`, and at least two of the claim's stems."""
+    def _likeliest(self, wanted: Weights) -> list[tuple[int, float]]:
+        """The stretches that hold the most of `wanted`, and how much."""
         votes: defaultdict[int, float] = defaultdict(float)
         for stem, weight in wanted.items():
             for at in self._holders[stem]:
                 votes[at] += weight
+        return heapq.nlargest(_CANDIDATES, votes.items(), key=itemgetter(1))
+
+    def _best(self, wanted: Weights, whole: Weights, least: float) -> _Passage | None:
+        """The passage that holds the most of `wanted`, and at least two of the claim's stems."""
         best, best_rank = None, (least, 0.0, 0)
-        for at in heapq.nlargest(_CANDIDATES, votes, key=votes.__getitem__):
-            if votes[at] < best_rank[0] * 0.999:  # the sums differ in their rounding
+        for at, most in self._likeliest(wanted):
+            if most < best_rank[0] * 0.999:  # the sums differ in their rounding
                 break
             for passage in self._stretches[at].passages:
                 held = passage.stems
@@ -157,11 +185,14 @@ class Evidence:
 
 
 def _stems(text: str) -> set[str]:
-    return {
-        term.replace(",", "") if term[0].isdigit() else term[:_STEM].removesuffix("s")
-        for term in terms(text)
-        if term not in _FILLER
-    }
+    return {_stem(term) for term in terms(text) if term not in _FILLER}
+
+
+def _stem(term: str) -> str:
+    if term.isdigit():
+        return term.lstrip("0") or "0"
+    # Figures and codes may differ in their last character alone.
+    return term.replace(",", "") if _DIGIT.search(term) else term[:_STEM].removesuffix("s")
 
 
 def _worth(weights: Weights, held: set[str]) -> float:

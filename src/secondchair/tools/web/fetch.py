@@ -128,10 +128,13 @@ class WebFetch(WebTool):
         rule = self._url_sources.server_tool_results
         shown = [(tool.name, tool.shown) for tool in self.siblings]
         hidden = getattr(self.turn.tools.get(CODE_EXECUTION), "hidden_urls", {})
-        for name, texts in (*shown, *hidden.items()):
+        sent = self.turn.plan.request.messages
+        # A native search of this very reply is in the history, and not yet in any request.
+        public = provenance.public_results(sent + self.turn.history.messages)
+        for name, texts in (*shown, *hidden.items(), *public):
             if rule is None or rule.passes(name):
                 yield from texts
-        yield from provenance.texts_before(self.turn.plan.request.messages, self._url_sources)
+        yield from provenance.client_texts(sent, self._url_sources)
 
     def _cut(self, page: str, call: Block) -> str:
         """Bytes stand in for tokens, which holds roughly for Japanese as well as for English."""

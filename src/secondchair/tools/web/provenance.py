@@ -109,23 +109,28 @@ def user_texts(messages: list[Json]) -> Iterator[str]:
                     yield from _texts(block)
 
 
-def texts_before(messages: list[Json], sources: UrlSources) -> Iterator[str]:
-    """What the request itself holds of the permitted sources. Sealed results are not in it."""
+def client_texts(messages: list[Json], sources: UrlSources) -> Iterator[str]:
+    """What the user and the client's tools have said, where those are permitted sources."""
     if sources.user_input is None or sources.user_input.type == "all":
         yield from user_texts(messages)
-    client, server = sources.client_tool_results, sources.server_tool_results
+    rule = sources.client_tool_results
     names: dict[str, str] = {}
     for message in messages:
         for block in blocks_of(message["content"]):
-            kind = block["type"]
-            if kind == "tool_use":
+            if block["type"] == "tool_use":
                 names[block["id"]] = block["name"]
-            elif kind == "tool_result":
-                if client is None or client.passes(names.get(block["tool_use_id"], "")):
-                    yield from _texts(block)
-            elif (name := RESULT_TYPES.get(kind)) in (WEB_SEARCH, WEB_FETCH):  # noqa: SIM102
-                if server is None or server.passes(name):
-                    yield from _texts(block)
+            elif block["type"] == "tool_result" and (
+                rule is None or rule.passes(names.get(block["tool_use_id"], ""))
+            ):
+                yield from _texts(block)
+
+
+def public_results(messages: Iterable[Json]) -> Iterator[tuple[str, Iterable[str]]]:
+    """The tool of each search or fetch result, and what the block holds unsealed."""
+    for message in messages:
+        for block in blocks_of(message["content"]):
+            if (name := RESULT_TYPES.get(block["type"])) in (WEB_SEARCH, WEB_FETCH):
+                yield name, _texts(block)
 
 
 def _texts(block: Block) -> Iterator[str]:

@@ -87,7 +87,7 @@ class WebSearch(WebTool):
                 self.shown += each.url, each.content
                 self.filtered.append(self._source(each, call["id"]))
         elif any(len(each.content) > EXCERPT_CHARS for each in found):
-            kept = await asyncio.to_thread(lambda: [_excerpt(hit, value) for hit in hits])
+            kept = await asyncio.to_thread(lambda: [_excerpt(each, value) for each in found])
         else:
             kept = [each.content for each in found]
         blocks = [self._block(each, part, call) for each, part in zip(found, kept, strict=True)]
@@ -150,5 +150,5 @@ def _content(hit: Hit) -> str:
     return f"{snippet}\n\n{page}".strip()[:PAGE_CHARS]
 
 
-def _excerpt(hit: Hit, query: str) -> str:
-    return "\n\n".join(passages(_content(hit), query, EXCERPT_CHARS))
+def _excerpt(found: _Sealed, query: str) -> str:
+    return "\n\n".join(passages(found.content, query, EXCERPT_CHARS))

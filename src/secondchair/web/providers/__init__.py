@@ -1,21 +1,15 @@
-"""Search providers. A new one is a file here, a line below, and its name in `SearchSettings`."""
+"""Search providers. A new one is `name.py` here, with a class `Name`, and a name in `[search]`."""
 
 from pkgutil import resolve_name
 
 from secondchair.config.root import Config
 from secondchair.web.providers.base import Provider
 
-PROVIDERS = {
-    "searxng": "secondchair.web.providers.searxng:Searxng",
-    "brave": "secondchair.web.providers.brave:Brave",
-    "tavily": "secondchair.web.providers.tavily:Tavily",
-    "exa": "secondchair.web.providers.exa:Exa",
-    "folder": "secondchair.web.providers.folder:Folder",
-}
-
 
 def open_provider(config: Config) -> Provider | None:
+    """Only the chosen one is imported."""
     if config.search is None:
         return None
-    provider: Provider = resolve_name(PROVIDERS[config.search.provider])(config)
+    name = config.search.provider
+    provider: Provider = resolve_name(f"{__name__}.{name}:{name.title()}")(config)
     return provider
