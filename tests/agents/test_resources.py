@@ -14,7 +14,7 @@ from tests.agents.talking import (
     toolset,
     until,
 )
-from tests.harness import ADVISOR, EXECUTOR, Reply, Stall, dump, eventually
+from tests.harness import ADVISOR, EXECUTOR, Reply, Stall, dump, eventually, thinking
 
 OFF = {"type": "disabled"}
 ENTRY = {"type": "advisor", "model": ADVISOR}
@@ -197,9 +197,11 @@ def test_events_are_listed_in_pages_and_by_type(client):
 
 
 def test_a_sessions_tools_can_change_between_turns(client, model):
+    model.queue(EXECUTOR, Reply(thinking("Signed for the old tools."), "Ready."))
     talk = Talk(client)
+    talk.turn("Think.")
     talk.sessions.update(talk.id, title="New", agent={"tools": [LOOKUP]})
-    [updated] = talk.history()
+    updated = talk.history()[-1]
     assert (updated.title, updated.agent.tools[0].name) == ("New", "lookup")
     talk.turn("Go.")
     assert model.requests[-1].tool_names == ["lookup"]

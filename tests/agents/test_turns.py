@@ -28,6 +28,7 @@ from tests.harness import (
     Stall,
     call,
     dump,
+    thinking,
 )
 
 USE = "agent.custom_tool_use"
@@ -195,6 +196,16 @@ def test_an_image_is_kept_if_leaving_it_out_did_not_help(office, model):
     talk.turn({"type": "user.message", "content": [PIXEL]})
     talk.turn("Try again.")
     assert [b"AAAA" in seen.raw for seen in model.requests] == [True, False, True]
+
+
+def test_thinking_that_the_upstream_no_longer_accepts_is_left_out(office, model):
+    void = HttpError(400, "messages.1.content.0: Invalid `signature` in `thinking` block")
+    model.queue(EXECUTOR, Reply(thinking("Hm."), "One."), void, Reply(thinking("So."), "Two."))
+    talk = Talk(office.client)
+    talk.turn("First.")
+    assert said(talk.turn("Second.")) == ["Two."]
+    talk.turn("Third.")
+    assert [words in model.requests[-1].prompt for words in ("Hm.", "So.")] == [False, True]
 
 
 def test_a_reply_that_cannot_be_stored_is_not_asked_for_again(office, model):

@@ -24,6 +24,7 @@ class _Sending(Struct):
 
 
 def definitions(agent: Json) -> list[Json]:
+    """They are part of every prompt, and so a stored format."""
     names = ", ".join(member["name"] for member in roster.members_of(agent))
     if not names:
         return []

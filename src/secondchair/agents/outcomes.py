@@ -130,7 +130,13 @@ def failed(
     may_pass = error.status in (408, 409, 429) or error.status >= 500
     hopeless = headers.get("x-should-retry") == "false" or asked > _LONGEST_WAIT
 
-    if error.status in (400, 413) and media:
+    if error.status == 400 and "signature" in error.message and thread.thinks_from < thread.read:
+        # The gateway's own settings, such as where a tool runs, have changed under the session.
+        thread.thinks_from = thread.read
+        words = f"The agent goes on without its earlier thinking. {error.message}"
+        _show_error(draft, thread, kind, words, "retrying")
+        turns.advance(draft, thread)
+    elif error.status in (400, 413) and media:
         # The transcript only grows, so one bad image would otherwise fail every later turn.
         thread.rejected += media
         words = f"The agent goes on without the latest images and documents. {error.message}"

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from yarl import URL
 
 from secondchair.agents import delegation, roster, toolset
+from secondchair.agents.state import Thread
 from secondchair.engine.caller import Caller
 from secondchair.engine.engine import Engine
 from secondchair.engine.tool import ServerTool
@@ -31,6 +32,7 @@ _INHERITED = ("user_location", "max_content_tokens")
 _FAST_BETA = "fast-mode-2026-02-01"
 _CACHED = {"type": "ephemeral"}
 _MAX_TOKENS, _MAX_TOKENS_IF_UNKNOWN = 32_000, 4096
+_THINKING = ("thinking", "redacted_thinking")
 _MEDIA = ("image", "document")
 # Part of prompts, and so a stored format.
 _LEFT_OUT = text("[An image or document was here, which the model's platform would not take.]")
@@ -84,16 +86,19 @@ def request(engine: Engine, agent: Json, coordinator: Json, messages: list[Json]
     return Request.of(body, betas=tuple(betas))
 
 
-def conversation(transcript: list[Json], rejected: list[int]) -> list[Json]:
+def conversation(transcript: list[Json], thread: Thread) -> list[Json]:
     """The messages that a Messages client would hold, with a cache breakpoint at the end."""
-    for position in rejected:
+    for position in thread.rejected:
         transcript[position]["content"] = _without_media(transcript[position]["content"])
+    for entry in transcript[: thread.thinks_from]:
+        entry["content"] = [block for block in entry["content"] if block["type"] not in _THINKING]
+    transcript = [entry for entry in transcript if entry["content"]]
     messages: list[Json] = [
         {"role": role, "content": [block for entry in entries for block in entry["content"]]}
         for role, entries in groupby(transcript, itemgetter("role"))
     ]
     last = messages[-1]["content"]
-    if last[-1]["type"] not in ("thinking", "redacted_thinking"):
+    if last[-1]["type"] not in _THINKING:
         last[-1] = {**last[-1], "cache_control": _CACHED}
     return messages
 

@@ -15,6 +15,10 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 import sqlalchemy as sa
+
+# DBOS enters this package by a submodule, and so takes the import locks in the opposite order to
+# the ledger's thread, which may be importing it at the same moment. Python then fails both.
+import sqlalchemy.dialects.postgresql
 from dbos import DBOS, DBOSClient, DBOSConfig, DBOSPortableJSONSerializer
 
 from secondchair.agents.storage import Storage

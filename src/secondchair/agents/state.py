@@ -90,6 +90,8 @@ class Thread(Struct):
     """Those that the model has answered."""
     rejected: list[int] = []
     """Those whose images and documents an upstream would not take."""
+    thinks_from: int = 0
+    """Thinking is signed for the tools that it was done with. Any before this entry is void."""
     rounds: int = 0
     """Model calls since the client, or for a child the coordinator, last said anything."""
     failures: int = 0

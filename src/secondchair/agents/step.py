@@ -157,7 +157,7 @@ class _Step:
         if self._work.kind == "tools":
             caller = _sparing_the_executor(caller)
         agent = job.agent if job.thread.kind == "primary" else agent_of(job.thread, job.agent)
-        messages = prompt.conversation(job.transcript, job.thread.rejected)
+        messages = prompt.conversation(job.transcript, job.thread)
         request = prompt.request(engine, agent, job.agent, messages)
         plan = engine.plan(request, caller, self._record)
         tools = prompt.bounded_tools(engine, plan, agent, job.agent, job.session.allowed_hosts)

@@ -29,7 +29,8 @@ def advance(draft: Draft, thread: Thread) -> None:
         draft.set_status(thread, "idle", stopped("requires_action", event_ids=thread.waiting_for))
         return
     _write_results(draft, thread)
-    if draft.session.over_budget:
+    consulting = thread.kind == "primary" and draft.live("advisor")
+    if draft.session.over_budget and not consulting:
         draft.set_status(thread, "idle", stopped("budget_reached"))
         return
     draft.set_status(thread, "running")

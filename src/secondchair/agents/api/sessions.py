@@ -107,6 +107,8 @@ async def update(asking: Asking, session_id: str) -> Json:
         fields = ("agent", "budget", "metadata", "title")
         if changed := {key: after[key] for key in fields if after[key] != before[key]}:
             draft.emit(draft.primary, "session.updated", **changed)
+        for thread in draft.live() if "agent" in changed else ():
+            thread.thinks_from = thread.length
         if "budget" in changed:
             session.sponsor = asking.sponsor()
             for thread in draft.live():
