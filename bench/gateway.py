@@ -131,7 +131,8 @@ def main():
     print(
         f"\nCPU is per request, for the whole process tree, with {CLIENTS} requests in flight."
         "\nsecondchair checks key, budget, rate and policy, and writes its ledger and log."
-        "\nThe mock sends a stream in one burst, an HTTP chunk to an event.\nFor the first token it pauses"
+        "\nThe mock sends a stream in one burst, an HTTP chunk to an event."
+        "\nFor the first token it pauses"
         f" {duration(PAUSE)} after that token.\nFor the translated and advisor rows, the bare"
         " relay makes one untranslated call of the same size."
     )

@@ -69,13 +69,14 @@ def test_an_advisor_that_is_limited_once_is_tried_again(gateway, model):
 
 @pytest.fixture
 def controlled(gateways, fake_anthropic):
-    controls = {"timeout": 1, "fallbacks": [SEALED_ADVISOR], "remind_at_turn": 2}
+    controls = {"timeout": 3, "fallbacks": [SEALED_ADVISOR], "remind_at_turn": 2}
     return gateways({"upstreams": {"fake": fake_anthropic.settings()}, "advisor": controls})
 
 
 def test_a_slow_advisor_is_cut_off(controlled, model):
     model.queue(EXECUTOR, ASKS)
-    model.queue(ADVISOR, Reply("Hm", fault=Stall()))
+    for advisor in (ADVISOR, SEALED_ADVISOR):
+        model.queue(advisor, Reply("Hm", fault=Stall()))
     message = controlled.ask(tools=[advisor_tool()])
     assert message.content[1].content.error_code == "execution_time_exceeded"
     assert model.sent_to(ADVISOR)[0].hung_up.wait(5)
@@ -140,3 +141,38 @@ def test_a_call_in_a_round_that_hit_max_tokens_never_runs(gateway, model):
     message = gateway.ask(tools=[advisor_tool()])
     assert (types(message), message.stop_reason) == (["server_tool_use"], "max_tokens")
     assert len(model.requests) == 1
+
+
+def test_a_hung_advisor_leaves_time_for_its_fallback(controlled, model):
+    model.queue(EXECUTOR, ASKS)
+    model.queue(ADVISOR, Reply("Hm", fault=Stall(at="headers")))
+    message = controlled.ask(tools=[advisor_tool()])
+    assert message.content[1].content.type == "advisor_redacted_result"
+
+
+def test_the_reminder_waits_while_a_native_call_does(controlled, model):
+    search = {"type": "web_search_20250305", "name": "web_search"}
+    waiting = {"type": "server_tool_use", "id": "srvtoolu_01", "name": "web_search", "input": {}}
+    history = [user("Go."), assistant(waiting, call("lookup", id="c")), user(result("c"))]
+    controlled.ask(history, tools=[search, advisor_tool(), client_tool()])
+    assert "Reminder:" not in model.requests[0].prompt
+
+
+def test_a_resumed_turn_keeps_the_status_of_the_executors_refusal(gateway, model, stream):
+    pending = {"type": "server_tool_use", "id": "srvtoolu_sc_1", "name": "advisor", "input": {}}
+    model.queue(EXECUTOR, HttpError(429))
+    with pytest.raises(anthropic.RateLimitError):
+        gateway.ask([user("Go."), assistant(pending)], tools=[advisor_tool()], stream=stream)
+
+
+def test_an_imitation_of_claude_reports_an_overflow_in_claudes_words(
+    gateways, fake_anthropic, model
+):
+    fake_anthropic.strict = False
+    settings = fake_anthropic.settings(claude_api=False, covered_by=["zdr"])
+    gateway = gateways({"upstreams": {"llama": settings}})
+    overflow = {"error": {"message": "too many tokens", "type": "exceed_context_size_error"}}
+    model.queue(EXECUTOR, HttpError(400, body=overflow), HttpError(400, "as it was"))
+    for expected in ("prompt is too long", "as it was"):
+        with pytest.raises(anthropic.BadRequestError, match=expected):
+            gateway.ask()

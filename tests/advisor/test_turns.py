@@ -119,12 +119,27 @@ def test_max_uses_counts_parallel_calls_and_continuations_but_not_new_turns(gate
 @only("anthropic")
 def test_an_executor_that_keeps_calling_is_made_to_answer(gateway, model):
     barred = {"type": "none"}
+    twice = Reply(call("advisor"), call("advisor"))
     model.respond(
-        EXECUTOR, lambda seen: "Fine." if seen.body.get("tool_choice") == barred else ASKS
+        EXECUTOR, lambda seen: "Fine." if seen.body.get("tool_choice") == barred else twice
     )
-    message = gateway.ask(tools=[advisor_tool(max_uses=1)])
-    assert outcomes(message) == ["advisor_result", *["max_uses_exceeded"] * 3]
+    message = gateway.ask(tools=[advisor_tool(max_uses=2), client_tool()])
+    assert outcomes(message) == ["advisor_result"] * 2 + ["max_uses_exceeded"] * 6
     assert (message.stop_reason, text_of(message)) == ("end_turn", "Fine.")
+
+
+@only("anthropic")
+@pytest.mark.parametrize(
+    ("markers", "size", "added"), [(1, 5000, 1), (1, 50, 0), (0, 5000, 0), (4, 5000, 0)]
+)
+def test_a_large_result_is_cached_for_later_rounds_if_the_request_caches(
+    gateway, model, markers, size, added
+):
+    marked = {"type": "text", "text": "Hi", "cache_control": {"type": "ephemeral"}}
+    model.queue(EXECUTOR, ASKS)
+    model.queue(ADVISOR, "x" * size)
+    gateway.ask([user(*[marked] * markers, "Go.")], tools=[advisor_tool()])
+    assert model.requests[-1].raw.count(b'"cache_control"') == markers + added
 
 
 def test_a_long_turn_pauses_and_resumes_with_the_pending_result(gateways, upstream, model, stream):

@@ -23,6 +23,7 @@ def test_no_file_fronts_the_claude_api_under_zdr(tmp_path, monkeypatch):
     config = load()
     assert config == Config()
     assert (config.retention, config.server.host) == ("zdr", "127.0.0.1")
+    assert (config.server.ping_interval, config.tools.max_rounds) == (10, 25)
     assert config.upstreams["claude"].is_claude_api
     assert not config.holds_credentials
 

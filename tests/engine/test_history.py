@@ -16,7 +16,9 @@ from tests.harness import (
     client_tool,
     dump,
     only,
+    read_sse,
     result,
+    signed,
     thinking,
     types,
     user,
@@ -69,7 +71,9 @@ def test_a_result_split_from_its_call_by_a_reminder_is_paired_by_id(gateway, mod
 
 def test_an_abandoned_pause_is_closed_with_an_error(gateway, model, consulted):
     history = [user("Hi"), assistant(consulted[0]), user("Never mind. What time is it?")]
-    assert types(gateway.ask(history, tools=[advisor_tool()])) == ["text"]
+    response = post(gateway, history, tools=[advisor_tool()])
+    assert [block["type"] for block in response.json()["content"]] == ["text"]
+    assert "abandoned" in response.headers["secondchair-changed"]
     assert "was not run" in model.requests[0].prompt
     assert len(model.requests) == 1
 
@@ -241,3 +245,70 @@ def test_a_native_max_uses_is_not_renewed_by_our_next_round(gateway, model):
     assert (paused.stop_reason, len(model.requests)) == ("pause_turn", 1)
     resumed = gateway.ask([user("Hello."), assistant(paused)], tools=tools)
     assert types(resumed) == ["advisor_tool_result", "text"]
+
+
+def test_anthropics_pending_call_runs_here_and_stays_ours(gateway, model):
+    tools, history = [advisor_tool(SEALED_ADVISOR)], [user("Hi"), assistant(THEIR_CALL)]
+    model.queue(SEALED_ADVISOR, "Mind the gap.")
+    resumed = gateway.ask(history, tools=tools)
+    assert types(resumed) == ["advisor_tool_result", "text"]
+    gateway.ask([*history, assistant(resumed), user("More.")], tools=tools)
+    assert "Mind the gap." in model.requests[-1].prompt
+
+
+@only("anthropic")
+def test_thinking_bound_to_a_native_tool_is_given_up_when_the_tool_runs_here(gateway, model):
+    tools = [advisor_tool()]
+    bound = signed({"tools": tools, "messages": [user("Hi")]})
+    model.queue(EXECUTOR, Reply(thinking(), call("advisor")), Reply(thinking("So."), "Done."))
+    response = post(gateway, [user("Hi"), assistant(bound, "Ok"), user("More.")], tools=tools)
+    assert response.json()["content"][-1]["text"] == "Done."
+    assert "thinking that the upstream refused" in response.headers["secondchair-changed"]
+    assert len(model.take_refusals()) == 1
+
+
+@only("anthropic")
+@pytest.mark.parametrize("written", [["\n\n"], ["Hm.", " "], [" ", "Hm."]])
+def test_a_blank_text_block_never_goes_back_upstream(gateway, model, written):
+    model.queue(EXECUTOR, Reply(*written, call("advisor")), Reply(*written, call("lookup")))
+    tools = [advisor_tool(), client_tool()]
+    first = gateway.ask(tools=tools)
+    history = [user("Hello."), assistant(first), user(result(first.content[-1]))]
+    assert gateway.ask(history, tools=tools).stop_reason == "end_turn"
+
+
+@only("anthropic")
+def test_a_native_result_split_from_its_call_moves_back_to_it(gateway, model):
+    history = [user("Hi"), assistant(THEIR_CALL), user("Reminder."), assistant(THEIR_ADVICE, "Ok")]
+    assert post(gateway, [*history, user("More.")]).status_code == 200
+    assert model.requests[0].body["messages"][1] == assistant(THEIR_CALL, THEIR_ADVICE)
+
+
+@only("anthropic")
+def test_a_lost_calls_result_goes_before_a_system_message(gateway, model, consulted):
+    history = [
+        user("Hi"),
+        {"role": "system", "content": "Be terse."},
+        assistant(consulted[1], "Ok"),
+    ]
+    assert post(gateway, [*history, user("More.")]).status_code == 200
+    roles = [message["role"] for message in model.requests[0].body["messages"]]
+    assert roles == ["user", "user", "system", "assistant", "user"]
+
+
+@only("anthropic")
+@pytest.mark.parametrize("split", [None, 7])
+def test_novel_events_and_closing_fields_pass_and_a_trailer_is_ignored(gateway, model, split):
+    opening = {"id": "m", "content": [], "usage": {"input_tokens": 1}}
+    closing = {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {}}
+    events = [
+        {"type": "message_start", "message": opening},
+        {"type": "novelty", "depth": 1},
+        {**closing, "mood": "calm"},
+        {"type": "message_stop"},
+        b"data: [DONE]\n\n",
+    ]
+    model.respond(EXECUTOR, lambda seen: Reply(events=events, split=split))
+    streamed = read_sse(post(gateway, [user("Hi")], tools=[advisor_tool()], stream=True).text)
+    assert (streamed[1], streamed[2]["mood"], streamed[3:]) == (events[1], "calm", [events[3]])
+    assert post(gateway, [user("Hi")], tools=[advisor_tool()]).json()["mood"] == "calm"

@@ -258,3 +258,22 @@ def test_the_server_is_hung_up_on_when_the_client_leaves(gateway, model):
     with gateway.client.messages.stream(**BODY) as reply:
         next(iter(reply.text_stream))
     assert model.requests[0].hung_up.wait(5)
+
+
+def served(model, *fragments):
+    model.queue(EXECUTOR, chunks(*({"tool_calls": [each]} for each in fragments)))
+
+
+@pytest.mark.parametrize("head", [{"index": 0}, {"index": 0, "id": "c"}, {"id": ""}, {}])
+@pytest.mark.parametrize(("names", "arguments"), [("ab", ""), ("ab", "{}"), ("aa", '{"key":"k"}')])
+def test_calls_that_only_their_content_tells_apart_stay_apart(
+    gateway, model, head, names, arguments
+):
+    served(model, *({**head, "function": {"name": name, "arguments": arguments}} for name in names))
+    message = gateway.ask(tools=[client_tool("a"), client_tool("b")])
+    assert [block.name for block in message.content] == list(names)
+
+
+def test_whatever_is_passed_to_the_advisor_is_ignored(gateway, model):
+    served(model, {"index": 0, "id": "c", "function": {"name": "advisor", "arguments": '""'}})
+    assert gateway.ask(tools=[advisor_tool()]).content[1].content.type == "advisor_result"

@@ -31,6 +31,7 @@ from secondchair.wire.blocks import (
     is_ours,
     portable_id,
     text,
+    without_thinking,
 )
 from secondchair.wire.codec import Json
 from secondchair.wire.errors import Path, invalid
@@ -74,6 +75,7 @@ class History:
         self.awaits_client = False
 
         request = plan.request
+        self._adopted = _adopted(plan)
         self._stand_ins = StandIns(plan.local, tool)
         self.tools = self._stand_ins.in_tools(request.body.get("tools") or [])
         notable = {path[1] for path, _ in request.notable}
@@ -84,13 +86,19 @@ class History:
             elif index in notable or roles[index + 1] == "assistant" or not self._keep(message):
                 for position, block in enumerate(blocks_of(message["content"])):
                     self.add(block, ("messages", index, "content", position))
-        self._close_abandoned_native_calls()
+        self._close_abandoned_calls()
         self._check_pending()
 
     @property
     def pending(self) -> list[Block]:
         """Our calls of the last round that have yet to run."""
         return [each.call for each in self._calls if each.result is None]
+
+    def forget_thinking(self) -> bool:
+        """Remove all thinking so far, and say whether there was any."""
+        kept, self._written = without_thinking(self.messages), None
+        changed, self.messages = kept != self.messages, kept
+        return changed
 
     def has_call(self, call_id: str) -> bool:
         """Whether a call in the prompt has this upstream id."""
@@ -118,9 +126,10 @@ class History:
         if self._written is not None or not content:
             return False
         for block in content if isinstance(content, list) else ():
-            if None in block.values() or block.get("text") == "":
+            kind = block["type"]
+            if None in block.values() or (kind == "text" and not block["text"].strip()):
                 return False
-            if block["type"] == "tool_use":
+            if kind == "tool_use":
                 call_ids.append(block["id"])
         self.messages.append(message)
         self._client_ids.update(call_ids)
@@ -140,19 +149,24 @@ class History:
     def _answer(self, *blocks: Block) -> None:
         if self._answering is None:
             self._answering = []
-            self.messages.append({"role": "user", "content": self._answering})
+            at = len(self.messages)
+            while at and self.messages[at - 1]["role"] == "system":
+                at -= 1  # A system message must come directly before the assistant's.
+            self.messages.insert(at, {"role": "user", "content": self._answering})
         self._answering += blocks
 
     def _add_text(self, block: Block) -> None:
-        if not block["text"]:
-            return  # Models write empty blocks, and the API refuses them.
+        # Models write blank blocks, and the API refuses them.
+        blank = not block["text"].strip()
         if "citations" in block and not self._keeps(block["citations"] or []):
             self.rewritten |= bool(block["citations"])
             block = {**block, "citations": None}
-        if self._joins_text and self._written and self._written[-1]["type"] == "text":
-            # The web tools split the model's text where a citation ends.
-            block = {**block, "text": self._written.pop()["text"] + block["text"]}
-        self._write(block)
+        # The web tools split the model's text where a citation ends.
+        if (blank or self._joins_text) and self._written and self._written[-1]["type"] == "text":
+            before = self._written.pop()
+            self._write({**before, **block, "text": before["text"] + block["text"]})
+        elif not blank:
+            self._write(block)
 
     def _keeps(self, citations: list[Json]) -> bool:
         """Some clients drop citations, so a prompt that we must rebuild later can hold none."""
@@ -170,8 +184,8 @@ class History:
         self.awaits_client = True
 
     def _add_call(self, call: Block) -> None:
-        name, ours = call["name"], is_ours(call["id"])
-        if not ours and name in self._plan.opens:
+        name = call["name"]
+        if name in self._plan.opens and not is_ours(call["id"]) and call["id"] not in self._adopted:
             self._native[call["id"]] = call, self._write(call)
             return
         self.rewritten = True
@@ -193,16 +207,17 @@ class History:
         )
         self._answers[call_id] = answer = _tool_result(call_id, NEVER_RAN, is_error=True)
         self._answer(answer)
-        if ours:
-            self._calls.append(exchange)
+        self._calls.append(exchange)
 
     def _add_result(self, result: Block, path: Path) -> None:
         public_id, name = result["tool_use_id"], RESULT_TYPES[result["type"]]
         if public_id in self._native:
-            if holds_our_blob(result):
-                raise invalid(path, "the id of this block's call was changed. Send it as it came.")
-            del self._native[public_id]
-            self._write(result)
+            _, beside_call = self._native.pop(public_id)
+            if public_id in self._abandoned:
+                beside_call.append(result)
+                self._changed("result moved next to its call")
+            else:
+                self._write(result)
             return
         self.rewritten = True
         call_id = upstream_id(public_id)
@@ -263,7 +278,9 @@ class History:
         self.turn_exchanges, self._calls = [], []
         self._abandoned.update(self._native)
 
-    def _close_abandoned_native_calls(self) -> None:
+    def _close_abandoned_calls(self) -> None:
+        if len(self._answers) > len(self.pending):
+            self._changed("abandoned server tool call closed")
         for call_id, (call, written) in self._native.items():
             if call_id in self._abandoned and not from_code(call):
                 written.append(self._tool(call["name"]).error(call, "unavailable"))
@@ -286,6 +303,19 @@ class History:
     def _changed(self, change: str) -> None:
         self.rewritten = True
         self._record.changed(change)
+
+
+def _adopted(plan: Plan) -> set[str]:
+    """Anthropic's calls that fall to us: those pending for a tool that now runs here, or that did."""
+    pending, answered_here = set[str](), set[str]()
+    for _, block in plan.request.notable:
+        if block["type"] == "server_tool_use" and block["name"] in plan.local:
+            pending.add(block["id"])
+        elif block["type"] in RESULT_TYPES:
+            pending.discard(block["tool_use_id"])
+            if holds_our_blob(block):
+                answered_here.add(block["tool_use_id"])
+    return pending | answered_here
 
 
 def _tool_result(call_id: str, content: str | list[Block], *, is_error: bool) -> Block:

@@ -1,15 +1,17 @@
 """Executor, tools, executor, until the turn ends."""
 
 import asyncio
+import re
 from contextlib import aclosing
 
 from secondchair.engine.reply import Reply
+from secondchair.engine.rounds import next_request
 from secondchair.engine.turn import Turn
 from secondchair.upstreams.base import Events
 from secondchair.wire.blocks import Block, error_code
-from secondchair.wire.codec import Json
+from secondchair.wire.errors import ApiError
 
-_STUBBORN_CALLS = 3
+_STALE_THINKING = re.compile(r"Invalid `?signature`? in `?thinking")
 
 
 async def events(turn: Turn) -> Events:
@@ -30,13 +32,9 @@ async def events(turn: Turn) -> Events:
                 finally:
                     await _stop(tasks)
 
-            body = _next_round(turn, reply, first=number == 0 and not resumed)
-            reply.begin_round()
-            executor = turn.ask(plan.executor, "executor", body, plan.request.betas)
-            async with aclosing(executor):
-                async for batch in executor:
-                    if public := reply.take(batch):
-                        yield public
+            async with aclosing(_round(turn, reply, first=number == 0 and not resumed)) as batches:
+                async for batch in batches:
+                    yield batch
 
             # Beside a client's call, ours wait for the next request.
             if reply.stop_reason != "tool_use" or history.awaits_client or not history.pending:
@@ -64,32 +62,24 @@ async def _stop(tasks: list[asyncio.Task[list[Block]]]) -> None:
         await asyncio.wait(unfinished)
 
 
-def _next_round(turn: Turn, reply: Reply, *, first: bool) -> Json:
-    body = turn.prompt()
-    if first:
-        return body
-    choice = body.get("tool_choice") or {}
-    if _only_exhausted_tools_remain(turn):
-        body["tool_choice"] = {"type": "none"}
-    elif choice.get("type") in ("any", "tool"):
-        body["tool_choice"] = {**choice, "type": "auto"}
-        body["tool_choice"].pop("name", None)
-    if reply.container:
-        # A native container must outlive our rounds, as it would outlive the upstream's own.
-        asked = body.get("container")
-        kept = asked if isinstance(asked, dict) else {}
-        body["container"] = {**kept, "id": reply.container["id"]} if kept else reply.container["id"]
-    return body
-
-
-def _only_exhausted_tools_remain(turn: Turn) -> bool:
-    """An executor that keeps calling past `max_uses`, with nothing else to call, must answer."""
-    last = turn.record.runs[-_STUBBORN_CALLS:]
-    return (
-        len(last) == _STUBBORN_CALLS
-        and all(run.outcome == "max_uses_exceeded" for run in last)
-        and {run.tool for run in last} == {tool.get("name") for tool in turn.history.tools}
-    )
+async def _round(turn: Turn, reply: Reply, *, first: bool) -> Events:
+    reply.begin_round()
+    while True:
+        body = next_request(turn, reply.container, first=first)
+        executor = turn.ask(turn.plan.executor, "executor", body, turn.plan.request.betas)
+        try:
+            async with aclosing(executor):
+                async for batch in executor:
+                    if public := reply.take(batch):
+                        yield public
+            return
+        except ApiError as error:
+            # Thinking is bound to the tools that it saw, and those differ between a platform that
+            # ran a tool itself and one that needs a stand-in. No client can see why it is stale.
+            stale = error.status == 400 and _STALE_THINKING.search(error.message)
+            if not (stale and not turn.record.calls[-1].usage and turn.history.forget_thinking()):
+                raise
+            turn.record.changed("thinking that the upstream refused removed")
 
 
 def _native_limit_would_restart(turn: Turn, reply: Reply) -> bool:

@@ -46,7 +46,8 @@ class Turn:
         self.record = record
         self.max_rounds = max_rounds
         self.sealer = Sealer(engine.keyring, caller.tenant)
-        self.reply_headers: Mapping[str, str] = {}
+        self.reply_headers: Mapping[str, str] | None = None
+        """The upstream's, once the executor has begun to answer."""
         self._query = query
         self._classes = tools
         # Weak, so that the conversation is freed when the turn ends and not at some collection.

@@ -73,9 +73,11 @@ async def _run(visit: Visit, turn: Turn) -> web.StreamResponse:
         return visit.reply(await turn.count_tokens())
     async with aclosing(loop.events(turn)) as stream:
         if request.stream:
-            outlet = visit.stream(lambda: turn.reply_headers)
+            outlet = visit.stream(lambda: turn.reply_headers or {})
             async for events in stream:
-                await outlet.write(write_events(events))
+                # A resumed turn opens with results, before the executor has accepted or refused it.
+                write = outlet.offer if turn.reply_headers is None else outlet.write
+                await write(write_events(events))
             return visit.end_stream()
         whole = Fold()
         async for events in stream:

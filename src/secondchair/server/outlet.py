@@ -37,6 +37,7 @@ class Outlet:
         self._loop = asyncio.get_running_loop()
         self._last_write = self._loop.time()
         self._writing = 0
+        self._held = b""
         self._ping: asyncio.Task[None] | None = None
         self._timer = self._loop.call_later(settings.ping_interval, self._tick)
 
@@ -49,9 +50,17 @@ class Outlet:
                 self.opened_at = self._last_write
                 self.response.headers.extend(self._headers())
                 await self.response.prepare(self._request)
+                data, self._held = self._held + data, b""
             await self.response.write(data)
         finally:
             self._writing -= 1
+
+    async def offer(self, data: bytes) -> None:
+        """Write, unless that would send the headers: then wait for the next write or ping."""
+        if self.opened_at is None:
+            self._held += data
+        else:
+            await self.write(data)
 
     def close(self) -> None:
         self._timer.cancel()

@@ -5,8 +5,17 @@ from collections.abc import AsyncIterable, Awaitable, Mapping
 from secondchair.catalog import Catalog
 from secondchair.config.section import secret
 from secondchair.config.upstreams import AnthropicSettings
-from secondchair.upstreams.base import Call, MessagesUpstream, Reply
+from secondchair.upstreams.base import (
+    MAX_ERROR_BYTES,
+    Call,
+    MessagesUpstream,
+    Reply,
+    for_client,
+    read_all,
+)
 from secondchair.upstreams.http import Http
+from secondchair.upstreams.openai.errors import read_error
+from secondchair.wire.errors import TOO_LONG, ApiError
 
 DEFAULT_VERSION = "2023-06-01"
 
@@ -53,7 +62,8 @@ class Anthropic(MessagesUpstream):
         headers.setdefault("anthropic-version", DEFAULT_VERSION)
         query = f"?{call.query}" if call.query else ""
         url = f"{self._http.base_url}{call.endpoint}{query}"
-        return self._http.request("POST", url, headers, data)
+        sending = self._http.request("POST", url, headers, data)
+        return sending if self._is_claude_api else _with_overflow_reworded(sending)
 
     async def forward(
         self,
@@ -87,3 +97,13 @@ class Anthropic(MessagesUpstream):
 
     async def aclose(self) -> None:
         await self._http.aclose()
+
+
+async def _with_overflow_reworded(sending: Awaitable[Reply]) -> Reply:
+    """The servers that imitate Claude word an overflow as they do on their OpenAI routes."""
+    reply = await sending
+    if reply.status not in (400, 500):
+        return reply
+    data, headers = await read_all(reply, MAX_ERROR_BYTES), for_client(reply.headers)
+    error = read_error(data, reply.status, headers)
+    raise error if error.cause == TOO_LONG else ApiError.from_envelope(data, reply.status, headers)

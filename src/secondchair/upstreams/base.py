@@ -119,13 +119,15 @@ class MessagesUpstream(Upstream):
             while not finished and (chunk := await reply.read()):
                 events: list[Event] = []
                 try:
-                    events.extend(filter(None, map(read_event, parser.feed(chunk))))
+                    for event in filter(None, map(read_event, parser.feed(chunk))):
+                        events.append(event)
+                        if finished := isinstance(event, MessageStop):
+                            break
                 except ApiError:
                     if events:
                         yield events
                     raise
                 if events:
-                    finished = isinstance(events[-1], MessageStop)
                     yield events
             if not finished:
                 raise bad_upstream("ended its stream early")

@@ -15,6 +15,9 @@ WEB_SEARCH = "web_search"
 WEB_FETCH = "web_fetch"
 CODE_EXECUTION = "code_execution"
 
+NO_INPUT = {"type": "object", "properties": {}}
+THINKING = ("thinking", "redacted_thinking")
+
 # The result block of each server tool that can run here.
 RESULT_TYPES = {
     f"{name}_tool_result": name for name in (ADVISOR, WEB_SEARCH, WEB_FETCH, CODE_EXECUTION)
@@ -81,3 +84,15 @@ def holds_our_blob(result: Block) -> bool:
         is_ours(part.get("encrypted_content") or part.get("encrypted_stdout"))
         for part in (content if isinstance(content, list) else [content])
     )
+
+
+def without_thinking(messages: list[Json]) -> list[Json]:
+    kept = []
+    for message in messages:
+        content = blocks_of(message["content"])
+        if any(block["type"] in THINKING for block in content):
+            if content := [block for block in content if block["type"] not in THINKING]:
+                kept.append({**message, "content": content})
+        else:
+            kept.append(message)
+    return kept

@@ -24,6 +24,9 @@ ERROR_TYPES = {
     504: "timeout_error",
     529: "overloaded_error",
 }
+# Anthropic's wording for a context overflow. Clients compact their history when they read it.
+TOO_LONG = "prompt is too long"
+
 _STATUSES = {name: status for status, name in ERROR_TYPES.items()}
 
 

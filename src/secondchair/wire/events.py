@@ -9,10 +9,9 @@ in batches, one per network read, so that a burst costs one write.
 """
 
 from collections.abc import Iterable
-from typing import Any
 
 import msgspec
-from msgspec import UNSET, Struct
+from msgspec import Struct
 
 from secondchair.wire import sse
 from secondchair.wire.blocks import Block
@@ -45,8 +44,8 @@ class BlockStop(Struct, tag="content_block_stop", omit_defaults=True, gc=False):
 class MessageDelta(Struct, tag="message_delta", gc=False):
     delta: Json
     usage: Json
-    context_management: Any = UNSET
-    input_transformations: Any = UNSET
+    more: Json = {}
+    """Its other fields, such as `context_management`. They belong to the message."""
 
 
 class MessageStop(Struct, tag="message_stop", gc=False):
@@ -75,7 +74,13 @@ def read_event(data: bytes) -> Event | None:
     """One event from its JSON, or None for a ping. An `error` event is raised."""
     try:
         try:
-            return decode(data, _KNOWN)
+            event = decode(data, _KNOWN)
+            if isinstance(event, MessageDelta):
+                fields: Json = decode(data)
+                event.more = {
+                    key: fields[key] for key in fields.keys() - {"type", "delta", "usage"}
+                }
+            return event
         except msgspec.ValidationError:
             name = decode(data, _TYPED).type
             if name in _NAMES or not name.isidentifier():
@@ -92,6 +97,9 @@ def write_events(events: Iterable[Event]) -> bytes:
     for event in events:
         if isinstance(event, Unknown):
             parts.append(sse.frame(event.name, event.data))
+        elif isinstance(event, MessageDelta):
+            fields = {"type": "message_delta", "delta": event.delta, "usage": event.usage}
+            parts.append(sse.frame("message_delta", encode(fields | event.more)))
         else:
             parts += _PREFIXES[type(event)], encode(event), b"\n\n"
     return b"".join(parts)

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable
 
-from msgspec import UNSET
-
 from secondchair.wire.blocks import Block
 from secondchair.wire.codec import Json, decode
 from secondchair.wire.errors import bad_upstream
@@ -85,8 +83,5 @@ class Fold:
         elif isinstance(event, MessageStart):
             message.update(event.message, content=[], usage=dict(event.message["usage"]))
         elif isinstance(event, MessageDelta):
-            message.update(event.delta)
             restate(message["usage"], event.usage)
-            for field in ("context_management", "input_transformations"):
-                if (value := getattr(event, field)) is not UNSET:
-                    message[field] = value
+            message.update(event.more | event.delta)

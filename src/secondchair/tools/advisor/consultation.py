@@ -11,7 +11,7 @@ from secondchair.tools.advisor import prompts
 from secondchair.wire.advisor import AdvisorDefinition
 from secondchair.wire.blocks import text_of
 from secondchair.wire.codec import Json
-from secondchair.wire.errors import ApiError
+from secondchair.wire.errors import TOO_LONG, ApiError
 from secondchair.wire.fold import Fold
 
 _INHERITED = ("service_tier", "inference_geo")
@@ -27,6 +27,8 @@ _ERROR_CODES = {
     504: "execution_time_exceeded",
     529: "overloaded",
 }
+# Far more than advice takes. Bedrock holds the whole cap against its quota while a call runs.
+_AMPLE = 32_000
 _BUSY = (429, 503, 529)
 _RETRY_AFTER = 0.25
 _LONGEST_WAIT = 2.0
@@ -47,22 +49,21 @@ class NoAdvice(Exception):
 async def consult(turn: Turn, definition: AdvisorDefinition, messages: list[Json]) -> Advice:
     """Raises NoAdvice. When every advisor fails, the code is that of the one asked for."""
     failures: list[ApiError] = []
-    try:
-        async with asyncio.timeout(turn.config.advisor.timeout):
-            for advisor in turn.plan.advisors:
-                try:
-                    await turn.caller.admit(advisor)
-                    return await _ask_twice(
-                        turn, advisor, _body(turn, advisor, definition, messages)
-                    )
-                except ApiError as error:
-                    failures.append(error)
-                    if error.status < 500 and error.status not in (404, 408, 429):
-                        break
-    except TimeoutError:
-        raise NoAdvice("execution_time_exceeded", "advisor.timeout passed") from None
+    advisors = turn.plan.advisors
+    for advisor in advisors:
+        try:
+            # In equal shares, so that an advisor that hangs leaves time for its fallbacks.
+            async with asyncio.timeout(turn.config.advisor.timeout / len(advisors)):
+                await turn.caller.admit(advisor)
+                return await _ask_twice(turn, advisor, _body(turn, advisor, definition, messages))
+        except TimeoutError:
+            failures.append(ApiError(504, "", cause="advisor.timeout passed"))
+        except ApiError as error:
+            failures.append(error.with_traceback(None))
+            if error.status < 500 and error.status not in (404, 408, 429):
+                break
     first = failures[0]
-    too_long = first.status == 400 and "prompt is too long" in first.message
+    too_long = first.status == 400 and TOO_LONG in first.message
     code = "prompt_too_long" if too_long else _ERROR_CODES.get(first.status, "unavailable")
     raise NoAdvice(code, "; ".join(failure.cause for failure in failures))
 
@@ -70,7 +71,7 @@ async def consult(turn: Turn, definition: AdvisorDefinition, messages: list[Json
 def _body(turn: Turn, advisor: Target, definition: AdvisorDefinition, messages: list[Json]) -> Json:
     facts, asked = advisor.facts, turn.plan.request.body
     own_cap = facts.max_output if facts else None
-    cap = definition.max_tokens or own_cap or turn.config.advisor.default_max_tokens
+    cap = definition.max_tokens or (_AMPLE if own_cap else turn.config.advisor.default_max_tokens)
     cap = min(cap, own_cap or cap)
     budget = prompts.BUDGET.format(cap=cap) if definition.max_tokens else ""
     body = {

@@ -11,14 +11,14 @@ from secondchair.tools.advisor import prompts
 from secondchair.tools.advisor.consultation import NoAdvice, consult
 from secondchair.tools.advisor.transcript import transcript
 from secondchair.wire.advisor import AdvisorDefinition, Caching
-from secondchair.wire.blocks import ADVISOR, Block, blocks_of, text
+from secondchair.wire.blocks import ADVISOR, NO_INPUT, Block, blocks_of, text
 from secondchair.wire.codec import Json, convert
 from secondchair.wire.record import ToolRun
 
 STAND_IN = {
     "name": ADVISOR,
     "description": prompts.DESCRIPTION,
-    "input_schema": {"type": "object", "properties": {}},
+    "input_schema": NO_INPUT,
 }
 
 
@@ -116,17 +116,22 @@ def _with_reminder(messages: list[Json], at_turn: int) -> list[Json]:
 
     The place depends only on what came before it, so every later prompt has it there too.
     """
-    replies, after_user = 0, 0
-    for index, message in enumerate(messages):
+    replies, after_user, native_calls = 0, 0, set[str]()
+    for index, message in enumerate([*messages, {"role": "assistant", "content": []}]):
         if message["role"] == "user":
             after_user = index + 1
         elif message["role"] == "assistant":
-            if replies + 1 == at_turn:
-                break
-            if any(block.get("name") == ADVISOR for block in blocks_of(message["content"])):
-                return messages
-            replies, after_user = replies + 1, 0
-    if replies + 1 < at_turn or not after_user:
-        return messages
-    reminder = {"role": "user", "content": [text(prompts.REMINDER)]}
-    return [*messages[:after_user], reminder, *messages[after_user:]]
+            replies += 1
+            # While a native call waits, the user may send nothing but tool results.
+            if replies >= at_turn and after_user and not native_calls:
+                reminder = {"role": "user", "content": [text(prompts.REMINDER)]}
+                return [*messages[:after_user], reminder, *messages[after_user:]]
+            for block in blocks_of(message["content"]):
+                if block.get("name") == ADVISOR:
+                    return messages
+                if block["type"] == "server_tool_use":
+                    native_calls.add(block["id"])
+                elif block["type"].endswith("_tool_result"):
+                    native_calls.discard(str(block.get("tool_use_id")))
+            after_user = 0
+    return messages

@@ -10,12 +10,11 @@ from collections.abc import Mapping
 
 from secondchair.engine.tool import UNREADABLE, Exchange
 from secondchair.tools.advisor.prompts import ASK
-from secondchair.wire.blocks import ADVISOR, Block, blocks_of, text, text_of
+from secondchair.wire.blocks import ADVISOR, THINKING, Block, blocks_of, text, text_of
 from secondchair.wire.codec import Json, encode_sorted
 
 _SPEAKERS = {"user": "user", "assistant": "executor", "system": "instructions"}
 _OUR_TAG = re.compile(r"<(?=/?quoted:)")
-_PRIVATE = ("thinking", "redacted_thinking")
 _TOOL_FIELDS = ("type", "name", "description", "input_schema")
 
 
@@ -97,7 +96,7 @@ class _Quote:
             self._tagged("summary_of_earlier_turns", block.get("content") or "")
         elif kind == "web_fetch_tool_result" and (page := _fetched(block)):
             self._document(page)
-        elif kind not in _PRIVATE:
+        elif kind not in THINKING:
             self._tagged("block", _json(_readable(block)))
 
     def _result(self, result: Block) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from secondchair.wire.codec import decode
-from secondchair.wire.errors import ERROR_TYPES, ApiError
+from secondchair.wire.errors import ERROR_TYPES, TOO_LONG, ApiError
 
 _ASK_DOCTOR = " The gateway's operator can see why with `secondchair doctor --live`."
 _WORDS = {
@@ -90,7 +90,7 @@ class Errors:
         if from_model and said and status in (400, 413):
             message = self._identifier.sub("[hidden]", said.removeprefix(_BEDROCK_PREAMBLE))
             if message.startswith(_BEDROCK_TOO_LONG):
-                message = "prompt is too long for this model"
+                message = f"{TOO_LONG} for this model"
             if isinstance(inner := error.get("details"), dict) and "error_code" in inner:
                 details = {"error_code": inner["error_code"]}
         else:

@@ -9,10 +9,8 @@ import msgspec
 from msgspec import Struct
 
 from secondchair.wire.codec import Json, decode
-from secondchair.wire.errors import ApiError
+from secondchair.wire.errors import TOO_LONG, ApiError
 
-# Clients compact their history on Anthropic's wording, and the advisor reports it by its own code.
-_TOO_LONG = "prompt is too long"
 _OVERFLOW_LABELS = ("context_length_exceeded", "exceed_context_size_error")  # OpenAI, llama.cpp
 _OVERFLOW = re.compile(
     r"maximum context length|context length is only"  # vLLM
@@ -67,8 +65,8 @@ def read_error(
     status = next((_LABELLED[label] for label in labels if label in _LABELLED), status)
     status = _RENUMBERED.get(status, status) if 400 <= status < 600 else 502
     if any(label in _OVERFLOW_LABELS for label in labels) or _OVERFLOW.search(said):
-        message = said if said.startswith(_TOO_LONG) else f"{_TOO_LONG}: {said}"
-        return ApiError(400, message, cause=_TOO_LONG, headers=headers)
+        message = said if said.startswith(TOO_LONG) else f"{TOO_LONG}: {said}"
+        return ApiError(400, message, cause=TOO_LONG, headers=headers)
     if status == 401:  # OpenAI's message quotes a part of the key.
         said = "The upstream refused the gateway's own key. Check its api_key_env setting."
     return ApiError(status, said or "The upstream failed and gave no reason.", headers=headers)

@@ -8,7 +8,7 @@ from secondchair.upstreams.base import Call
 from secondchair.upstreams.openai.calls import Calls
 from secondchair.upstreams.openai.chunks import Choice, Chunk, Usage
 from secondchair.upstreams.openai.errors import read_error
-from secondchair.wire.blocks import Block, new_id
+from secondchair.wire.blocks import NO_INPUT, Block, new_id
 from secondchair.wire.codec import decode, encode
 from secondchair.wire.errors import bad_upstream
 from secondchair.wire.events import (
@@ -98,7 +98,9 @@ class Translator:
         if self._refused or last.finish_reason == "content_filter":
             return "refusal"
         cut_short = last.finish_reason == "length"
-        calls = self._calls.whole(cut_short=cut_short)
+        tools = self._call.body.get("tools") or ()
+        inputless = [tool["name"] for tool in tools if tool.get("input_schema") == NO_INPUT]
+        calls = self._calls.whole(inputless, cut_short=cut_short)
         for name, arguments in calls:
             # A new id, since servers repeat theirs from turn to turn, or send none.
             block = {

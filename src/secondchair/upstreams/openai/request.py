@@ -59,6 +59,8 @@ def chat_request(call: Call, is_openai: bool) -> tuple[Json, dict[str, str]]:
     }
     if is_openai:
         request["store"] = False
+    elif (body.get("tool_choice") or {}).get("type") == "tool" and len(toolbox.names()) > 1:
+        call.record.changed("only the forced tool offered")
     return request, toolbox.names()
 
 
@@ -67,7 +69,7 @@ def _other_fields(call: Call, is_openai: bool) -> Json:
     for name, value in call.body.items():
         if name in _TRANSLATED or value in (None, []):
             continue
-        if name in _REFUSED:
+        if name in _REFUSED and (name, value) != ("inference_geo", "global"):
             raise invalid([name], "an OpenAI-compatible upstream cannot honour this. Remove it.")
         if name in _RENAMED or (name == "top_k" and not is_openai):
             fields[_RENAMED.get(name, name)] = value
