@@ -306,7 +306,7 @@ class History:
 
 
 def _adopted(plan: Plan) -> set[str]:
-    """Anthropic's calls that fall to us: those pending for a tool that now runs here, or that did."""
+    """Anthropic's calls that fall to us: those that are pending for a local tool, or ran here."""
     pending, answered_here = set[str](), set[str]()
     for _, block in plan.request.notable:
         if block["type"] == "server_tool_use" and block["name"] in plan.local:

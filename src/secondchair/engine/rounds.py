@@ -48,7 +48,7 @@ def _calls_only_exhausted_tools(history: History) -> bool:
 
 
 def _cache_results(history: History, body: Json) -> None:
-    """As the Claude API does: if the request caches, later rounds get results at the cached rate."""
+    """As the Claude API does: if the request caches, later rounds read results from the cache."""
     made = [each.result for each in history.turn_exchanges if not each.path]
     *earlier, last = body["messages"]
     if body.get("cache_control") or last["role"] != "user" or len(encode(made)) < _WORTH_CACHING:

@@ -153,15 +153,19 @@ class _RoutineThinking(Struct, tag="thinking", gc=False):
     signature: Name
 
 
-class _RoutineCall(Struct, tag="tool_use", gc=False):
-    id: Annotated[str, Meta(pattern=CLIENT_CALL_ID)]
-    name: str
-    input: Object
-    caller: "_Direct | None" = None
+class _AnyObject(Struct, gc=False):
+    """Unlike a dict, it is not copied."""
 
 
 class _Direct(Struct, gc=False):
     type: Literal["direct"]
+
+
+class _RoutineCall(Struct, tag="tool_use", gc=False):
+    id: Annotated[str, Meta(pattern=CLIENT_CALL_ID)]
+    name: str
+    input: _AnyObject
+    caller: _Direct | None = None
 
 
 class _NestedText(Text, gc=False):

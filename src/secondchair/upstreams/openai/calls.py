@@ -42,9 +42,7 @@ class Calls:
         calls = []
         for call in self._calls:
             written = "".join(call.pieces).strip()
-            arguments = _arguments(written or ("" if cut_short else "{}"))
-            if arguments is None and call.name in inputless and not cut_short:
-                arguments = {}
+            arguments = _arguments(written or ("" if cut_short else "{}"), call.name in inputless)
             if call.name and arguments is not None:
                 calls.append((call.name, arguments))
             elif not cut_short:
@@ -62,9 +60,9 @@ def _begins_another(call_id: str | None, function: Function, call: _Call) -> boo
     return opens_object and _arguments("".join(call.pieces)) is not None
 
 
-def _arguments(written: str) -> Json | None:
+def _arguments(written: str, ignored: bool = False) -> Json | None:
     try:
         value: object = decode(written.encode())
     except ValueError:
         return None
-    return {} if value is None else value if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else {} if value is None or ignored else None
