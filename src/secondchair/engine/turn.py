@@ -103,7 +103,7 @@ class Turn:
         record = self.record
         metered = ModelCall(role, target.model, target.upstream, record.now())
         record.calls.append(metered)
-        call = self._call(target, {**body, "stream": True}, betas, MESSAGES)
+        call = self._call(target, body, betas, MESSAGES)
         try:
             async with aclosing(self.engine.upstreams[target.upstream].stream(call)) as stream:
                 async for events in stream:

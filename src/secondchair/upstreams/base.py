@@ -11,9 +11,10 @@ from secondchair.policy.plan import Target
 from secondchair.wire.codec import Json, decode, encode
 from secondchair.wire.errors import ApiError, bad_upstream, invalid
 from secondchair.wire.events import Event, MessageStop, read_event
+from secondchair.wire.fold import unfold
 from secondchair.wire.record import Record
 from secondchair.wire.request import MESSAGES
-from secondchair.wire.sse import SseParser
+from secondchair.wire.sse import MAX_FRAME, SseParser
 
 Events = AsyncGenerator[list[Event], None]
 
@@ -53,9 +54,9 @@ class Upstream(ABC):
 
     @abstractmethod
     def stream(self, call: Call) -> Events:
-        """The reply in batches that follow the grammar in `wire.events`. `body` asks for a stream.
+        """The reply in batches that follow the grammar in `wire.events`.
 
-        Any failure, before the first event or after it, is an ApiError. Closing the generator
+        Unless `body` asks for a stream, no one waits for the first batch, and one will do. Any failure, before the first event or after it, is an ApiError. Closing the generator
         stops the upstream's work.
         """
 
@@ -114,6 +115,14 @@ class MessagesUpstream(Upstream):
 
     async def stream(self, call: Call) -> Events:
         reply = await self._accepted(call)
+        if not call.body.get("stream"):
+            data = await read_all(reply, MAX_FRAME)
+            try:
+                whole = unfold(decode(data, _OBJECT))
+            except (ValueError, KeyError, TypeError):
+                raise bad_upstream("sent a reply that is not a message") from None
+            yield whole
+            return
         try:
             parser, finished = SseParser(), False
             while not finished and (chunk := await reply.read()):

@@ -12,11 +12,14 @@ from secondchair.wire.events import (
     Event,
     MessageDelta,
     MessageStart,
+    MessageStop,
 )
 from secondchair.wire.usage import restate
 
 # The deltas that carry a piece of a string, and the field that holds the piece.
 _PIECES = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
+_OPENING = ("id", "type", "role", "model", "content", "usage")
+_ENDING = ("stop_reason", "stop_sequence", "stop_details", "container")
 
 
 class OpenBlock:
@@ -85,3 +88,21 @@ class Fold:
         elif isinstance(event, MessageDelta):
             restate(message["usage"], event.usage)
             message.update(event.more | event.delta)
+
+
+def unfold(message: Json) -> list[Event]:
+    """A stream that folds into `message`. Raises KeyError or TypeError if it is no message."""
+    events: list[Event] = [MessageStart({**message, "content": []})]
+    for index, block in enumerate(message["content"]):
+        if block["type"] == "text":
+            cited: Json = {"citations": []} if block.get("citations") else {}
+            events.append(BlockStart(index, {**block, "text": "", **cited}))
+            for citation in block.get("citations") or ():
+                events.append(BlockDelta(index, {"type": "citations_delta", "citation": citation}))
+            events.append(BlockDelta(index, {"type": "text_delta", "text": block["text"]}))
+        else:
+            events.append(BlockStart(index, block))
+        events.append(BlockStop(index))
+    ending = {key: message[key] for key in _ENDING if key in message}
+    more = {key: value for key, value in message.items() if key not in (*_OPENING, *_ENDING)}
+    return [*events, MessageDelta(ending, message["usage"], more), MessageStop()]

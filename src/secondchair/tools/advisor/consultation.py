@@ -77,6 +77,7 @@ def _body(turn: Turn, advisor: Target, definition: AdvisorDefinition, messages: 
     body = {
         "model": advisor.model,
         "max_tokens": cap,
+        "stream": True,  # Proxies drop a connection that is silent through long thinking.
         "system": prompts.SYSTEM + budget,
         "messages": messages,
         **{field: asked[field] for field in _INHERITED if asked.get(field)},
