@@ -1,5 +1,6 @@
 """A client's side of a session, through the official SDK."""
 
+import base64
 import sqlite3
 from contextlib import closing
 
@@ -16,6 +17,7 @@ CONSULTATION = [
 ]
 RUNNING, IDLE = "session.status_running", "session.status_idle"
 MAX_ROUNDS = 6
+SEALING_KEY = {"SECONDCHAIR_SEALING_KEYS": base64.b64encode(bytes(32)).decode()}
 
 
 def settings(upstream, **more):

@@ -1,8 +1,6 @@
 """A session outlives its client, its worker and its replica."""
 
-import base64
 import itertools
-import os
 import re
 import signal
 import sqlite3
@@ -18,6 +16,7 @@ from tests.agents.talking import (
     IDLE,
     LOOKUP,
     RUNNING,
+    SEALING_KEY,
     WORKER,
     Talk,
     advised_by,
@@ -177,8 +176,8 @@ def test_any_worker_takes_a_sessions_events_and_streams_it(start_gateway, fake_a
 
 @pytest.fixture
 def replicas(start_gateway, fake_anthropic, postgres_url):
-    env = {"SECONDCHAIR_SEALING_KEYS": base64.b64encode(os.urandom(32)).decode()}
-    return lambda: start_gateway(settings(fake_anthropic, database_url=postgres_url), env=env)
+    config = settings(fake_anthropic, database_url=postgres_url)
+    return lambda: start_gateway(config, env=SEALING_KEY)
 
 
 def test_on_postgresql_the_surviving_replica_finishes(replicas, model):
@@ -242,8 +241,7 @@ def test_a_reply_waits_for_a_database_that_is_away(replicas, postgres, model):
 
 def test_a_session_stored_by_the_first_release_goes_on(start_gateway, fake_anthropic, model):
     """format_1.sql holds a session that has had redacted advice and waits on a custom call."""
-    key = {"SECONDCHAIR_SEALING_KEYS": base64.b64encode(bytes(32)).decode()}
-    gateway = start_gateway(settings(fake_anthropic), env=key)
+    gateway = start_gateway(settings(fake_anthropic), env=SEALING_KEY)
     with closing(sqlite3.connect(gateway.state_dir / "secondchair.db")) as database:
         database.executescript(Path(__file__).with_name("format_1.sql").read_text())
     talk = Talk(gateway.client)

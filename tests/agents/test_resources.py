@@ -6,25 +6,34 @@ import pytest
 
 from tests.agents.talking import (
     LOOKUP,
+    SEALING_KEY,
     Talk,
     advised_by,
     of_type,
     query,
     roster,
+    settings,
     toolset,
     until,
 )
-from tests.harness import ADVISOR, EXECUTOR, Reply, Stall, dump, eventually, thinking
+from tests.harness import ADVISOR, EXECUTOR, Gateway, Reply, Stall, dump, eventually, thinking
 
 OFF = {"type": "disabled"}
 ENTRY = {"type": "advisor", "model": ADVISOR}
 SWITCHES = {"type": "multiagent_20261001"}
 
 
-@pytest.fixture
-def client(office):
+@pytest.fixture(scope="module")
+def on_postgresql(postgres, fake_anthropic):
+    config = settings(fake_anthropic, database_url=postgres.new_database())
+    with Gateway(config, env=SEALING_KEY) as gateway:
+        yield gateway
+
+
+@pytest.fixture(params=["office", "on_postgresql"], ids=["sqlite", "postgresql"])
+def client(request):
     """With a key of its own, and so with nothing saved yet."""
-    with office.sdk(f"sk-ant-{uuid.uuid4()}") as client:
+    with request.getfixturevalue(request.param).sdk(f"sk-ant-{uuid.uuid4()}") as client:
         yield client
 
 
@@ -93,8 +102,8 @@ def test_a_bare_toolset_shows_shell_and_file_tools_disabled_and_can_be_sent_back
     assert client.beta.agents.update(agent.id, tools=same).version == 1
 
 
-def fetching(**settings):
-    return {"tools": [toolset({"name": "web_fetch", **settings})]}
+def fetching(**config):
+    return {"tools": [toolset({"name": "web_fetch", **config})]}
 
 
 @pytest.mark.parametrize(
@@ -220,10 +229,12 @@ def test_a_session_must_be_idle_to_be_archived_or_deleted(client, model):
     assert talk.history()[-1].type == "session.status_terminated"
     with pytest.raises(anthropic.BadRequestError, match="archived"):
         talk.send("Hello?")
+    talk.sessions.delete(talk.id)
+    assert list(talk.sessions.list(include_archived=True)) == []
 
 
-def test_deleting_a_session_ends_its_stream_and_leaves_no_row(office, client):
-    talk = Talk(client)
+def test_deleting_a_session_ends_its_stream_and_leaves_no_row(office):
+    talk = Talk(office.client)
     talk.turn("Remember this.")
     names = [talk.id, talk.threads()[0].id]
 

@@ -48,6 +48,8 @@ class Round(Struct):
     spend: Spend
     event_ids: dict[int, str]
     """For each block that opens an `agent.message` or is thinking, the id that previews gave it."""
+    forgot_thinking: bool
+    """The upstream refused the earlier thinking, and the engine asked again without it."""
 
 
 class Result(Struct):
@@ -66,6 +68,8 @@ def replied(reply: Round, max_rounds: int, draft: Draft, thread: Thread) -> None
     draft.charge(thread, reply.spend)
     _show(draft, thread, content, reply.event_ids)
     turns.end_span(draft, thread, message["usage"], failed=False)
+    if reply.forgot_thinking:
+        thread.thinks_from = thread.length
     kept = [block for block in content if block.get("text") != ""]
     draft.write(thread, "assistant", [] if reason == "refusal" else kept)
     thread.read, thread.failures = thread.length, 0
@@ -130,13 +134,7 @@ def failed(
     may_pass = error.status in (408, 409, 429) or error.status >= 500
     hopeless = headers.get("x-should-retry") == "false" or asked > _LONGEST_WAIT
 
-    if error.status == 400 and "signature" in error.message and thread.thinks_from < thread.read:
-        # The gateway's own settings, such as where a tool runs, have changed under the session.
-        thread.thinks_from = thread.read
-        words = f"The agent goes on without its earlier thinking. {error.message}"
-        _show_error(draft, thread, kind, words, "retrying")
-        turns.advance(draft, thread)
-    elif error.status in (400, 413) and media:
+    if error.status in (400, 413) and media:
         # The transcript only grows, so one bad image would otherwise fail every later turn.
         thread.rejected += media
         words = f"The agent goes on without the latest images and documents. {error.message}"

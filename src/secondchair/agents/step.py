@@ -170,7 +170,8 @@ class _Step:
             async for events in stream:
                 whole.add(events)
                 previews.add(events)
-        reply = outcomes.Round(whole.message, self._meter.take(), previews.event_ids)
+        asked_twice = len(self._record.calls) > 1
+        reply = outcomes.Round(whole.message, self._meter.take(), previews.event_ids, asked_twice)
         await self._store(partial(outcomes.replied, reply, self._settings.max_rounds))
 
     async def _run_tools(self, turn: Turn) -> None:
