@@ -20,7 +20,15 @@ from secondchair.policy.plan import Plan
 from secondchair.policy.planner import Planner
 from secondchair.web.domains import Domains, Rule, host_of
 from secondchair.wire.advisor import ADVISOR_BETA, ADVISOR_TYPE
-from secondchair.wire.blocks import ADVISOR, WEB_FETCH, WEB_SEARCH, Block, text
+from secondchair.wire.blocks import (
+    ADVISOR,
+    THINKING,
+    WEB_FETCH,
+    WEB_SEARCH,
+    Block,
+    text,
+    without_thinking,
+)
 from secondchair.wire.codec import Json
 from secondchair.wire.errors import ApiError, Path, invalid
 from secondchair.wire.record import Record
@@ -32,7 +40,6 @@ _INHERITED = ("user_location", "max_content_tokens")
 _FAST_BETA = "fast-mode-2026-02-01"
 _CACHED = {"type": "ephemeral"}
 _MAX_TOKENS, _MAX_TOKENS_IF_UNKNOWN = 32_000, 4096
-_THINKING = ("thinking", "redacted_thinking")
 _MEDIA = ("image", "document")
 # Part of prompts, and so a stored format.
 _LEFT_OUT = text("[An image or document was here, which the model's platform would not take.]")
@@ -90,15 +97,14 @@ def conversation(transcript: list[Json], thread: Thread) -> list[Json]:
     """The messages that a Messages client would hold, with a cache breakpoint at the end."""
     for position in thread.rejected:
         transcript[position]["content"] = _without_media(transcript[position]["content"])
-    for entry in transcript[: thread.thinks_from]:
-        entry["content"] = [block for block in entry["content"] if block["type"] not in _THINKING]
-    transcript = [entry for entry in transcript if entry["content"]]
+    cut = thread.thinks_from
+    transcript = without_thinking(transcript[:cut]) + transcript[cut:]
     messages: list[Json] = [
         {"role": role, "content": [block for entry in entries for block in entry["content"]]}
         for role, entries in groupby(transcript, itemgetter("role"))
     ]
     last = messages[-1]["content"]
-    if last[-1]["type"] not in _THINKING:
+    if last[-1]["type"] not in THINKING:
         last[-1] = {**last[-1], "cache_control": _CACHED}
     return messages
 
