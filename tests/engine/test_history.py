@@ -308,7 +308,8 @@ def test_novel_events_and_closing_fields_pass_and_a_trailer_is_ignored(gateway, 
         {"type": "message_stop"},
         b"data: [DONE]\n\n",
     ]
-    model.respond(EXECUTOR, lambda seen: Reply(events=events, split=split))
+    model.queue(EXECUTOR, Reply(events=events, split=split))
     streamed = read_sse(post(gateway, [user("Hi")], tools=[advisor_tool()], stream=True).text)
     assert (streamed[1], streamed[2]["mood"], streamed[3:]) == (events[1], "calm", [events[3]])
+    model.queue(EXECUTOR, Reply("Hi.", delta={"mood": "calm"}))
     assert post(gateway, [user("Hi")], tools=[advisor_tool()]).json()["mood"] == "calm"

@@ -1,6 +1,7 @@
 """What filter code needs from a tool that it may call."""
 
 from abc import abstractmethod
+from typing import ClassVar
 
 from msgspec import Struct
 
@@ -20,6 +21,9 @@ class Performed(Struct, gc=False):
 
 class CallableTool(ServerTool):
     """Its callers and `response_inclusion` are in `definition`."""
+
+    FIELD: ClassVar[str]
+    """The one field of a call's input."""
 
     @abstractmethod
     async def perform(self, call: Block, run: ToolRun) -> Performed:

@@ -56,8 +56,8 @@ class Upstream(ABC):
     def stream(self, call: Call) -> Events:
         """The reply in batches that follow the grammar in `wire.events`.
 
-        Unless `body` asks for a stream, no one waits for the first batch, and one will do. Any failure, before the first event or after it, is an ApiError. Closing the generator
-        stops the upstream's work.
+        If `body` asks for no stream, one batch will do. Any failure, before the first event or
+        after it, is an ApiError. Closing the generator stops the upstream's work.
         """
 
     async def count_tokens(self, call: Call) -> Json:
