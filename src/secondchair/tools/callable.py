@@ -32,5 +32,9 @@ class CallableTool(ServerTool):
         Its URLs count as seen from here on, although its blocks may never reach the history.
         """
 
+    def unkept_urls(self, printed: str) -> list[str]:
+        """Those that code read here and printed, but that no result block holds."""
+        return []
+
     async def run(self, call: Block, run: ToolRun) -> list[Block]:
         return [(await self.perform(call, run)).result]

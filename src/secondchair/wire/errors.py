@@ -74,6 +74,13 @@ class ApiError(Exception):
         status = status or _STATUSES.get(error.type, 500)
         return cls(status, error.message, headers=headers, envelope=data)
 
+    @property
+    def retry_after(self) -> float | None:
+        """The seconds that the upstream asked us to wait."""
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        seconds = headers.get("retry-after", "")
+        return float(seconds) if seconds.isdecimal() else None
+
     def envelope(self, request_id: str | None = None) -> bytes:
         if self._envelope is not None:
             return self._envelope

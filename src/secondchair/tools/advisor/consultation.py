@@ -91,16 +91,11 @@ async def _ask_twice(turn: Turn, advisor: Target, body: Json) -> Advice:
     try:
         return await _ask(turn, advisor, body)
     except ApiError as error:
-        if error.status not in _BUSY or (wait := _retry_after(error)) > _LONGEST_WAIT:
+        wait = _RETRY_AFTER if error.retry_after is None else error.retry_after
+        if error.status not in _BUSY or wait > _LONGEST_WAIT:
             raise
     await asyncio.sleep(wait)
     return await _ask(turn, advisor, body)
-
-
-def _retry_after(error: ApiError) -> float:
-    headers = {name.lower(): value for name, value in error.headers.items()}
-    seconds = headers.get("retry-after", "")
-    return int(seconds) if seconds.isdecimal() else _RETRY_AFTER
 
 
 async def _ask(turn: Turn, advisor: Target, body: Json) -> Advice:
