@@ -35,7 +35,7 @@ from tests.harness import (
     types,
     user,
 )
-from tests.web.fakes import fetch_tool, search_tool
+from tests.web.fakes import Found, fetch_tool, search_tool
 
 RUN, DONE = "server_tool_use", "code_execution_tool_result"
 SEARCHED = ["server_tool_use", "web_search_tool_result"]
@@ -292,3 +292,27 @@ def test_a_history_that_anthropic_filtered_can_be_continued(gateway, model):
     assert "In the clear." in model.requests[0].prompt
     assert "cannot be read here" in model.requests[0].prompt
     assert b"Eqo=" not in model.requests[0].raw
+
+
+@only("anthropic")
+@pytest.mark.parametrize("callers", [None, ["direct", "code_execution_20260120"]])
+def test_a_filtering_tools_cache_marker_goes_upstream_once(gateway, model, callers):
+    marker = {"type": "ephemeral", "ttl": "1h"}
+    gateway.ask(tools=[search_tool("20260318", allowed_callers=callers, cache_control=marker)])
+    sent = model.requests[0].body["tools"]
+    assert [tool["cache_control"] for tool in sent if "cache_control" in tool] == [marker]
+
+
+@pytest.mark.parametrize("inclusion", ["full", "excluded"])
+def test_a_link_printed_from_a_search_result_can_be_fetched_on_a_later_turn(
+    gateway, model, site, search, inclusion
+):
+    link, made_up = site.page("/lift", FACT, "text/plain"), site.page("/other", FACT, "text/plain")
+    search.results = [Found("https://a.example/", "Tower", "", f"{TOWER} See [lifts]({link}).")]
+    program = f"{SEARCH}print(passages(hits[0]['content'], 'lifts', 80), {made_up!r})"
+    later = (FETCH.format(url=url) for url in (link, made_up))
+    model.queue(EXECUTOR, *runs(program), "Found.", *runs(*later))
+    tools = web_tools(response_inclusion=inclusion)
+    first = gateway.ask(tools=tools)
+    second = gateway.ask([user("Hello."), assistant(first), user("Lifts?")], tools=tools)
+    assert [each.stdout for each in outcomes(second)] == [f"{FACT}\n", "url_not_in_prior_context\n"]

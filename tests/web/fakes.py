@@ -133,8 +133,10 @@ class FakeSearxng(FakeProvider):
         super().reset()
         self.formats = ["html", "json"]
         self.unresponsive = []
+        self.methods = ["GET", "POST"]
 
     async def read(self, request):
+        require(request.method in self.methods, "Method not allowed", 405)
         form = dict(await request.post() if request.method == "POST" else request.query)
         require(form.get("format", "html") in self.formats, "Forbidden", 403)
         require(form.get("q"), "No query")

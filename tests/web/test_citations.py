@@ -205,6 +205,15 @@ def test_a_passage_is_found_inside_the_models_own_framing(claim, quote):
     assert [each["quote"] for each in citations] == [quote]
 
 
+@pytest.mark.parametrize("show", [str, repr, json.dumps])
+@pytest.mark.parametrize("claim", ['The "Iron Lady" isn\'t pink.', "標高は3776メートルである。"])
+def test_printed_text_is_cited_however_it_was_escaped(show, claim):
+    page, evidence = f"{BRIDGE}\n{claim}\n{TOWER}", Evidence()
+    source = Source(page, "", lambda start, end: {"quote": page[start:end]})
+    evidence.add_printed(show(page), [source])
+    assert evidence.citations(claim) == [{"quote": claim}]
+
+
 def test_a_claim_from_two_sources_cites_both():
     claim = "The Eiffel Tower is 330 metres tall, and the Golden Gate Bridge spans a strait."
     assert {each["source"] for each in evidence_of(TOWER, BRIDGE).citations(claim)} == {0, 1}

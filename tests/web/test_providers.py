@@ -106,6 +106,13 @@ async def test_a_query_cannot_command_searxng(search):
     assert search.queries == ["g bing fr 9 std::vector a = b"]
 
 
+@pytest.mark.parametrize("method", ["POST", "GET"])
+async def test_searxng_is_reached_by_whichever_method_its_proxy_passes(search, method):
+    search.methods, search.results = [method], [FOUND]
+    assert [hit.url for hit in await ask(search)] == [FOUND.url]
+    assert search.queries == ["東京 fish & chips"]
+
+
 async def test_searxng_says_what_is_wrong_with_it(search):
     search.unresponsive = [["duckduckgo", "CAPTCHA"]]
     with pytest.raises(WebError, match="engines"):

@@ -7,7 +7,7 @@ a module costs nothing until a program imports it.
 import html
 import html.entities
 import re
-from collections.abc import Mapping
+import textwrap
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -46,9 +46,15 @@ def _alias(clause: str) -> str:
     return f" _{name} as {alias[-1] if alias else name} " if name in _EXTENDED else clause
 
 
-def read_module(sources: Mapping[str, str], *, name: str, args: tuple[Any, ...], **_: Any) -> Any:
+def read_module(*, name: str, args: tuple[Any, ...], **_: Any) -> Any:
     """Answers the interpreter's calls to the operating system. All others are refused."""
-    return sources.get(str(args[0]), NOT_HANDLED) if name == "Path.read_text" else NOT_HANDLED
+    return _sources().get(str(args[0]), NOT_HANDLED) if name == "Path.read_text" else NOT_HANDLED
+
+
+@cache
+def definition(name: str, module: str) -> str:
+    """Code that defines one function of a module, out of reach of the program's variables."""
+    return f"def {name}():\n{textwrap.indent(module, '    ')}\n    return {name}\n{name} = {name}()"
 
 
 @cache
@@ -57,10 +63,11 @@ def guest(name: str) -> str:
 
 
 @cache
-def guest_sources() -> dict[str, str]:
+def _sources() -> dict[str, str]:
     windows = {code: html.unescape(f"&#{code};") for code in range(0x80, 0xA0)}
     return {
-        **{f"/_{name}.py": guest(name) for name in _EXTENDED},
+        # The interpreter asks for a package first, and each question is a round trip.
+        **{f"/_{name}/__init__.py": guest(name) for name in _EXTENDED},
         "/html.py": f"{guest('html')}\n_NAMED = {html.entities.html5!a}\n_WINDOWS = {windows!a}",
         "/textwrap.py": guest("textwrap"),
         "/urllib/__init__.py": "",

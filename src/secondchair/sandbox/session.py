@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
-from functools import partial
 from typing import Literal
 
 from msgspec import Struct
@@ -15,7 +14,7 @@ from pydantic_monty import (
     MontySyntaxError,
 )
 
-from secondchair.sandbox.modules import guest, guest_sources, read_module, with_extended_imports
+from secondchair.sandbox.modules import definition, guest, read_module, with_extended_imports
 from secondchair.sandbox.output import Output
 from secondchair.sandbox.pool import Pool
 
@@ -87,17 +86,13 @@ class Sandbox:
         for name, source in self._library.items():
             if name in code and name not in self._defined:
                 self._defined.add(name)
-                # As a module, so that the program's variables cannot disturb its own.
-                await session.feed_run(
-                    f"from _{name} import {name}",
-                    os=partial(read_module, {f"/_{name}.py": source}),
-                )
+                await session.feed_run(definition(name, source))
         await session.feed_run(
             # The value of a last expression would be copied out, however large.
             with_extended_imports(code) + "\n\nNone",
             external_lookup=dict(functions),
             print_callback=output.write,
-            os=partial(read_module, guest_sources()),
+            os=read_module,
         )
 
 

@@ -9,12 +9,14 @@ import posixpath
 import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
+from urllib.parse import quote, urlsplit
 
 from yarl import URL
 
 Admits = Callable[[URL], bool]
 
 _HOST = re.compile(r"[a-z0-9_-]+(?:\.[a-z0-9_-]+)*|[0-9a-f:]*:[0-9a-f:.]*")
+_IN_QUERY = "%!$&'()*+,/:;=?@[]"
 _SEPARATORS = re.compile(r"[/\\]+")
 
 
@@ -23,7 +25,10 @@ def parse_url(text: str, base: URL | None = None) -> URL | None:
     try:
         url = URL(text.strip()) if base is None else base.join(URL(text.strip()))
         if url.scheme in ("http", "https") and url.port and _HOST.fullmatch(host_of(url)):
-            return url.with_fragment(None)
+            # yarl would turn %2F in a query into /, which voids a signed link.
+            query = quote(urlsplit(text.strip()).query, _IN_QUERY) or url.raw_query_string
+            bare = url.with_fragment(None).with_query(None)
+            return URL(f"{bare}?{query}", encoded=True) if query else bare
     except ValueError:
         pass
     return None

@@ -12,6 +12,7 @@ sandbox has.
 import math
 import re
 import unicodedata
+from functools import cache
 
 MAX_QUERY_CHARS = 500
 """The rest of a longer query is not read."""
@@ -57,9 +58,15 @@ def passages(text: str, query: str, max_chars: int = 2000) -> list[str]:
     return [passage.strip() for passage in found if passage.strip()]
 
 
+@cache
+def _compiled(pattern: str) -> "re.Pattern[str]":
+    """In the sandbox a pattern gets faster with use, but only if the same object is used."""
+    return re.compile(pattern)
+
+
 def _best(text: str, query: str, room: int) -> list[str]:
     sentences = _sentences(text, min(_SENTENCE_CHARS, room))
-    scores = _scores([_fold(sentence) for sentence in sentences], _terms(query))
+    scores = _scores(list(map(_fold, sentences)), _terms(query))
     chosen = []
     for index in sorted(range(len(scores)), key=lambda index: -scores[index]):
         if len(sentences[index]) <= room:
@@ -80,7 +87,7 @@ def _best(text: str, query: str, room: int) -> list[str]:
 def _sentences(text: str, longest: int) -> list[str]:
     """Pieces that join up to `text` again."""
     pieces = []
-    for sentence in re.findall(_SENTENCE, text):
+    for sentence in _compiled(_SENTENCE).findall(text):
         start, size = 0, len(sentence)
         while size - start > longest:
             piece = sentence[start : start + longest]
@@ -96,17 +103,25 @@ def _fold(text: str) -> str:
     """Without the differences of case, width and accent."""
     if text.isascii():
         return text.lower()
-    return re.sub(_ACCENTS, "", unicodedata.normalize("NFKD", text)).casefold()
+    return _compiled(_ACCENTS).sub("", unicodedata.normalize("NFKD", text)).casefold()
+
+
+def _runs(query: str) -> list[tuple[str, str, str]]:
+    """Each run of letters, in the place for its kind of script."""
+    if query.isascii():  # `_RUN` takes as long to compile as a page takes to rank.
+        spaced = "".join([c if c in _ALPHANUMERIC else " " for c in query])
+        return [("", "", word) for word in spaced.split()]
+    query = unicodedata.normalize("NFC", query)
+    # Not \w, which leaves out the vowel signs of Indic scripts.
+    spaced = "".join([c if unicodedata.category(c)[0] in "LMN" else " " for c in query])
+    return _compiled(_RUN).findall(spaced)
 
 
 def _terms(query: str) -> dict[tuple[str, bool], float]:
     """The weight of each substring to look for, and whether it must be a word of its own."""
-    folded = unicodedata.normalize("NFC", _fold(query[:MAX_QUERY_CHARS]))
-    # Not \w, which leaves out the vowel signs of Indic scripts.
-    letters = "".join([c if unicodedata.category(c)[0] in "LMN" else " " for c in folded])
     terms: dict[tuple[str, bool], float] = {}
     previous = ""
-    for cjk, unspaced, word in re.findall(_RUN, letters):
+    for cjk, unspaced, word in _runs(_fold(query[:MAX_QUERY_CHARS])):
         if word:
             major = [word[:_STEM_CHARS]]
             minor = [word[:-1]] if len(word) > _STEM_CHARS + 1 else []
@@ -115,7 +130,7 @@ def _terms(query: str) -> dict[tuple[str, bool], float]:
         else:
             run, size = (cjk, 2) if cjk else (unspaced, 3)
             major = [run[i : i + size] for i in range(max(1, len(run) - size + 1))]
-            minor = re.findall(f"[{_IDEOGRAPHS}]", run)
+            minor = _compiled(f"[{_IDEOGRAPHS}]").findall(run)
         for term in major:
             terms[_fold(term), 0 < len(word) < 4 and word.isascii()] = 1
         for term in minor:
@@ -141,7 +156,7 @@ def _scores(sentences: list[str], terms: dict[tuple[str, bool], float]) -> list[
             lent = {i + step: share for step, share in _NEARBY.items() for i in hits}
             for index in set(lent) - set(hits):
                 near[index] += weight * lent[index]
-    per_char = _LENGTH_PENALTY * count / (1 + sum([len(sentence) for sentence in sentences]))
+    per_char = _LENGTH_PENALTY * count / (1 + sum(map(len, sentences)))
     own = [own[i] / (1 - _LENGTH_PENALTY + per_char * len(sentences[i])) for i in range(count)]
     scores = [own[i] + near[i] for i in range(count)]
     for order in (range(count), range(count - 1, -1, -1)):
@@ -155,9 +170,10 @@ def _scores(sentences: list[str], terms: dict[tuple[str, bool], float]) -> list[
 def _holders(sentences: list[str], terms: list[str]) -> dict[str, list[int]]:
     """Which sentences hold each term. A term is sought only where its rarest part was found."""
     holders = {"": list(range(len(sentences)))}
+    whole = "".join(sentences)
     for term in sorted(set(terms), key=len):
-        places = min([holders[part] for part in holders if part in term], key=len)
-        holders[term] = [index for index in places if term in sentences[index]]
+        parts = [holders[part] for part in holders if part in term] if term in whole else [[]]
+        holders[term] = [index for index in min(parts, key=len) if term in sentences[index]]
     return holders
 
 

@@ -9,11 +9,8 @@ import msgspec
 from secondchair.engine.turn import Turn
 from secondchair.policy.uses import CODE_CALLER
 from secondchair.tools.callable import CallableTool, Performed
-from secondchair.wire.blocks import CALL_MARK, WEB_FETCH, WEB_SEARCH, Block, error_code, new_id
+from secondchair.wire.blocks import CALL_MARK, WEB_SEARCH, Block, error_code, new_id
 from secondchair.wire.codec import Json, encode
-
-FIELDS = {WEB_SEARCH: "query", WEB_FETCH: "url"}
-"""Each function that code may have, and its one argument."""
 
 _MAX_ARGUMENT_CHARS = 10_000
 _OLD_CALLER = "code_execution_20250825"
@@ -29,7 +26,7 @@ class Calls:
         self.blocks: list[Block] = []
         """Once closed: each call that the client is shown, and its result."""
         self.hidden_urls: dict[str, list[str]] = {}
-        """Once closed: by tool, those that only the other calls' results would have shown."""
+        """Once closed: by tool, those that the blocks do not show."""
 
     @property
     def searched(self) -> bool:
@@ -43,7 +40,7 @@ class Calls:
         }
 
     async def _call(self, tool: CallableTool, given: object = None, /, **fields: object) -> str:
-        name, field, limit = tool.name, FIELDS[tool.name], self._turn.config.filter.max_calls
+        name, field, limit = tool.name, tool.FIELD, self._turn.config.filter.max_calls
         # Models also write web_search("...") and web_search(query="..."), and mean the same.
         argument = given.get(field) if isinstance(given, dict) else fields.get(field, given)
         if not isinstance(argument, str) or len(argument) > _MAX_ARGUMENT_CHARS:
@@ -70,6 +67,12 @@ class Calls:
             run.outcome = error_code(performed.result) or "ok"
             return performed
         return _unavailable(tool, call)
+
+    def note_printed(self, printed: str) -> None:
+        """The model has read these links, so a later turn may fetch them too."""
+        for name, tool in self._turn.tools.items():
+            if isinstance(tool, CallableTool) and (urls := tool.unkept_urls(printed)):
+                self.hidden_urls.setdefault(name, []).extend(dict.fromkeys(urls))
 
     async def aclose(self) -> None:
         """Stop the calls that the program did not wait for. They too get a result."""

@@ -4,10 +4,13 @@
 formats. The notes are written into a result once, so they may quote the limits.
 """
 
-DESCRIPTION = """\
-Search and read the web by running Python. You see only what the code prints, so call the \
-functions, pick out what the task needs, and print that with its URL, all in one short run.
+from secondchair.tools.web.prompts import HOW_TO_READ
 
+_PURPOSE = """\
+Search and read the web by running Python. You see only what the code prints, so call the \
+functions, pick out what the task needs, and print that with its URL, all in one short run."""
+
+_REFERENCE = """\
 These globals need no import. Top-level await works.
 
 await web_search({"query": "..."}) returns a JSON string of a list, which may be empty:
@@ -55,6 +58,8 @@ globals, callable, str.translate, built-in methods as values (for key=str.lower 
 a lambda), asyncio.Semaphore and wait_for. Generator expressions run eagerly. In re: no VERBOSE, \
 subn or pos argument, only re.sub takes a function, $ does not match before a final newline, and \
 a large count on \\w, such as \\w{0,300}, does not compile."""
+
+DESCRIPTION = f"{_PURPOSE} {HOW_TO_READ}\n\n{_REFERENCE}"
 
 NOT_ENABLED = "\n\nDo not call {name} from code, unless a later message says that you can."
 

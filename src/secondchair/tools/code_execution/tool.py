@@ -13,8 +13,15 @@ from secondchair.engine.tool import UNREADABLE, Answer, Exchange, ServerTool
 from secondchair.engine.turn import Turn
 from secondchair.policy import uses
 from secondchair.tools.code_execution import prompts
-from secondchair.tools.code_execution.calls import FIELDS, Calls
-from secondchair.wire.blocks import CODE_EXECUTION, CONTAINER_MARK, Block, new_id
+from secondchair.tools.code_execution.calls import Calls
+from secondchair.wire.blocks import (
+    CODE_EXECUTION,
+    CONTAINER_MARK,
+    WEB_FETCH,
+    WEB_SEARCH,
+    Block,
+    new_id,
+)
 from secondchair.wire.codec import Json, convert, encode
 from secondchair.wire.events import MessageDelta
 from secondchair.wire.record import ToolRun
@@ -69,7 +76,7 @@ class CodeExecution(ServerTool):
     def __init__(self, turn: Turn, definition: Json | None) -> None:
         super().__init__(turn, definition)
         self.hidden_urls: dict[str, list[str]] = {}
-        """By web tool: those that runs in the history saw in results that were excluded."""
+        """By web tool: those that runs in the history saw, and that no result block shows."""
         self._one_at_a_time = asyncio.Lock()
         self._ran = False
         self._remembers_runs = False
@@ -85,14 +92,23 @@ class CodeExecution(ServerTool):
     def stand_in(self) -> Json:
         # By `tools` alone: a tool that a later message adds must not change earlier prompts.
         plan, catalog = self.turn.plan, self.turn.engine.planner.catalog
-        enabled = plan.local.keys() & {
-            tool.get("name")
-            for tool in plan.request.body.get("tools") or []
-            if uses.callers(catalog, tool) != uses.DIRECT
+        declared = plan.request.body.get("tools") or []
+        callers = {
+            tool["name"]: uses.callers(catalog, tool)
+            for tool in declared
+            if tool.get("name") in plan.local
         }
-        notes = (prompts.NOT_ENABLED.format(name=name) for name in FIELDS if name not in enabled)
-        description = prompts.DESCRIPTION + "".join(notes)
-        return {"name": self.name, "description": description, "input_schema": _INPUT_SCHEMA}
+        description = prompts.DESCRIPTION + "".join(
+            prompts.NOT_ENABLED.format(name=name)
+            for name in (WEB_SEARCH, WEB_FETCH)
+            if callers.get(name, uses.DIRECT) == uses.DIRECT
+        )
+        stand_in = {"name": self.name, "description": description, "input_schema": _INPUT_SCHEMA}
+        # A tool that only code may call has no stand-in to carry its cache marker.
+        last: Json = next((tool for tool in reversed(declared) if tool.get("cache_control")), {})
+        if "direct" not in callers.get(last.get("name", ""), uses.DIRECT):
+            stand_in["cache_control"] = last["cache_control"]
+        return stand_in
 
     def arguments(self, written: Json) -> Json:
         return {"code": written["code"]} if isinstance(written.get("code"), str) else {}
@@ -113,6 +129,7 @@ class CodeExecution(ServerTool):
         if failure := _ERROR_CODES.get(run.cause):
             return [*calls.blocks, self.error(call, failure)]
 
+        calls.note_printed(outcome.stdout)
         stderr = note + outcome.stderr + self._notes(outcome)
         run.chars_kept = len(outcome.stdout) + len(stderr)
         content: _Plain | _Sealed = _Plain(outcome.stdout, stderr, outcome.return_code)

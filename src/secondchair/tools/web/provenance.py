@@ -6,7 +6,7 @@ model's spelling of it.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from urllib.parse import unquote, unquote_plus
 
@@ -55,6 +55,14 @@ def links_in(text: str) -> list[str]:
     return list(dict.fromkeys(_LINK.findall(text)))
 
 
+def links_repeated(printed: str, pages: Mapping[str, str]) -> list[str]:
+    """The links in pages, given by their own URLs, that code has printed."""
+    closers = _TRAILING + ")]}"
+    wanted = {link.rstrip(closers) for link in links_in(printed)}.difference(pages)
+    found = (link for text in pages.values() for link in links_in(text)) if wanted else ()
+    return [link for link in found if link.rstrip(closers) in wanted]
+
+
 def as_seen(wanted: URL, texts: Iterable[str]) -> URL | None:
     """The URL as one of the texts has it. It may lack its scheme there, or be HTTP for HTTPS."""
     port = "" if wanted.is_default_port() else f":{wanted.port}"
@@ -67,7 +75,7 @@ def as_seen(wanted: URL, texts: Iterable[str]) -> URL | None:
             for scheme, rest in _mentions(text, lower, host + port):
                 if scheme == "https" != wanted.scheme or not _plain(rest).startswith(tail):
                     continue
-                for ending in _endings(rest):
+                for ending in _endings(rest, len(tail)):
                     if _plain(ending) == tail:
                         return parse_url(f"{wanted.origin()}{ending}")
     return None
@@ -92,9 +100,9 @@ def _mentions(text: str, lower: str, authority: str) -> Iterator[tuple[str, str]
             yield scheme, rest
 
 
-def _endings(rest: str) -> Iterator[str]:
-    """Each way to read the text after a host as the remainder of a URL."""
-    stops = [match.start() for match in islice(_CLOSER.finditer(f"/{rest}"), 8)]
+def _endings(rest: str, shortest: int) -> Iterator[str]:
+    """The first few ways to read the text after a host as the remainder of a URL."""
+    stops = [match.start() for match in islice(_CLOSER.finditer(f"/{rest}", shortest + 1), 16)]
     for ending in (*(rest[: stop - 1] for stop in stops), rest):
         for each in (ending.rstrip(_TRAILING), ending):
             if each[:1] in ("", "/", "?", "#"):

@@ -8,7 +8,7 @@ from msgspec import Struct
 from secondchair.engine.tool import UNREADABLE, Exchange
 from secondchair.engine.turn import Turn
 from secondchair.tools.callable import Performed
-from secondchair.tools.web import prompts
+from secondchair.tools.web import prompts, provenance
 from secondchair.tools.web.definitions import (
     SearchDefinition,
     read_definition,
@@ -66,6 +66,7 @@ class WebSearch(WebTool):
 
     def __init__(self, turn: Turn, definition: Json | None, also: Admits = anywhere) -> None:
         super().__init__(turn, definition, also)
+        self._read_by_code: dict[str, str] = {}
         if definition is not None:
             path = self.path
             self.declared = declared = read_definition(definition, SearchDefinition, path)
@@ -85,6 +86,7 @@ class WebSearch(WebTool):
             kept = [each.content[:_KEPT_FROM_CODE] for each in found]
             for each in found:
                 self.shown += each.url, each.content
+                self._read_by_code[each.url] = each.content
                 self.filtered.append(self._source(each, call["id"]))
         elif any(len(each.content) > EXCERPT_CHARS for each in found):
             kept = await asyncio.to_thread(lambda: [_excerpt(each, value) for each in found])
@@ -96,6 +98,9 @@ class WebSearch(WebTool):
             [{"type": "web_search_result", **msgspec.structs.asdict(each)} for each in found],
             tuple(each.url for each in found),
         )
+
+    def unkept_urls(self, printed: str) -> list[str]:
+        return provenance.links_repeated(printed, self._read_by_code)
 
     def _block(self, found: _Sealed, content: str, call: Block) -> Json:
         plain = encode(msgspec.structs.replace(found, content=content))

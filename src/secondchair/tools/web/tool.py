@@ -24,8 +24,6 @@ from secondchair.wire.record import ToolRun
 
 class WebTool(CallableTool):
     STAND_IN: ClassVar[Json]
-    FIELD: ClassVar[str]
-    """The one field of a call's input."""
 
     declared: Definition
 

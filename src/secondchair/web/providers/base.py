@@ -65,6 +65,10 @@ class Hit(Struct, frozen=True):
     """The page's text, where it is known."""
 
 
+class MethodRefused(WebError):
+    """The service, or a proxy before it, does not take this HTTP method."""
+
+
 class Provider(ABC):
     def __init__(self, config: Config) -> None:
         assert config.search
@@ -135,6 +139,8 @@ class Service(Provider):
         cause = f"{self.settings.provider} answered {status}"
         if status in self.ADVICE:
             cause += f"; {self.ADVICE[status]}"
+        if status in (405, 501):
+            return MethodRefused("unavailable", cause)
         if status in (413, 414):
             return WebError("request_too_large", cause)
         return WebError("too_many_requests" if status == 429 else "unavailable", cause)

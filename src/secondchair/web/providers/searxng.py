@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from msgspec import Struct
 
 from secondchair.web.errors import WebError
-from secondchair.web.providers.base import Hit, Query, Service
+from secondchair.web.providers.base import Hit, MethodRefused, Query, Service
 
 # A word that opens with one of these is a command: `!engine`, `!!redirect`, `:language`,
 # `<timeout`. The choice of engines is the operator's, so a query must not make it.
@@ -36,10 +36,13 @@ class Searxng(Service):
     async def search(self, query: Query) -> list[Hit]:
         if not _COMMANDS.sub("", query.text).strip():
             raise WebError("invalid_tool_input", "the query is empty")
-        # In a body, the query stays out of the access logs on the way.
         form = {"q": _COMMANDS.sub("", query.with_sites()), "format": "json"}
         headers = {"Authorization": f"Bearer {self.key}"} if self.key else {}
-        reply = await self.ask("POST", "/search", _Reply, data=form, headers=headers)
+        try:
+            # In a body, the query stays out of the access logs on the way.
+            reply = await self.ask("POST", "/search", _Reply, data=form, headers=headers)
+        except MethodRefused:
+            reply = await self.ask("GET", "/search", _Reply, params=form, headers=headers)
         if reply.unresponsive_engines and not reply.results:
             raise WebError("unavailable", "searxng found nothing while engines of its were failing")
         return [
