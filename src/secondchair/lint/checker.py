@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec import Struct
 
 from secondchair.lint import fix
-from secondchair.lint.documents import JSON, LINES, SUFFIXES, UTF_16, Document, marked
+from secondchair.lint.documents import JSON, LINES, SUFFIXES, UTF_16, Document, kind_of, marked
 from secondchair.lint.judge import Severity, judge
 from secondchair.lint.subjects import Finder
 from secondchair.lint.values import Broken
@@ -56,7 +56,7 @@ class Checker:
         for path, ignores in walk(top, self._excluded):
             if isinstance(ignores, OSError):
                 yield _unreadable(path, ignores)
-            elif (suffix := _suffix(path)) in SUFFIXES:
+            elif (suffix := kind_of(path)) in SUFFIXES:
                 if suffix not in JSON + LINES and _plainly_unrelated(path):
                     self.files += 1
                     continue
@@ -79,7 +79,7 @@ class Checker:
             yield _unreadable(path, error)
 
     def _read(self, path: str, patches: list[fix.Patch] | None, *, named: bool) -> Iterator[Report]:
-        suffix = _suffix(path)
+        suffix = kind_of(path)
         if path.endswith((".d.ts", ".d.mts", ".d.cts")):  # types alone
             return
         with open(path, "rb") as file:
@@ -127,10 +127,6 @@ class Checker:
             line, column = document.position(broken.at)
             found[None] = _broken(path, line, column + 1, str(broken))
         return sorted(found.values(), key=lambda report: (report.line, report.column))
-
-
-def _suffix(path: str) -> str:
-    return path[path.rfind(".") :].lower()
 
 
 def _plainly_unrelated(path: str) -> bool:

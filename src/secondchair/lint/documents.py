@@ -31,10 +31,13 @@ _MARKS = BytesAhoCorasick(
     b"""claude nthropic max_tokens messages.create messages.stream messages.parse messages.tool
     messages.count messages.thread messages.batches web_search web_fetch code_execution
     "advisor" 'advisor' allowed_callers _toolset tool_search tool_use multiagent custom_id
-    _2024 _2025 _2026 _2027 _2028 _2029 _203""".split(),
+    beta.files beta.skills beta.sessions beta.environments""".split(),
     MatchKind.LeftmostFirst,
 )
+_DATED = re.compile(rb"_20[23]\d[01]\d[0-3]\d\b")
+_TEMPLATE = re.compile(rb"\{[{%]")
 _COMMENT = re.compile(rb"(?:^|[\s,{\[])/[/*]")
+_TOOL_SETTINGS = re.compile(r"(?:[tj]sconfig|eslintrc|devcontainer|\.vscode.|\.zed.)[^/\\]*$")
 _LINE_END = re.compile(r"\r\n?|\n")
 
 Located = tuple[Subject, Callable[[Path], Spot]]
@@ -42,7 +45,14 @@ Located = tuple[Subject, Callable[[Path], Spot]]
 
 def marked(data: bytes) -> bool:
     """Whether the text could hold anything of Claude's. Most files go no further than this."""
-    return bool(_MARKS.find_matches_as_indexes(data)) or data.startswith(UTF_16)
+    found = _MARKS.find_matches_as_indexes(data) or _DATED.search(data)
+    return bool(found) or data.startswith(UTF_16)
+
+
+def kind_of(path: str) -> str:
+    """The suffix that says how to read it. Some tools allow trailing commas in their own JSON."""
+    suffix = path[path.rfind(".") :].lower()
+    return ".jsonc" if suffix == ".json" and _TOOL_SETTINGS.search(path) else suffix
 
 
 class Document:
@@ -124,6 +134,9 @@ class Document:
     def _yaml(self, finder: Finder) -> Iterator[Located]:
         from secondchair.lint.data import yaml_text
 
+        # Helm's and Jinja's templates are not YAML until they are filled in.
+        if _TEMPLATE.search(self._data) and not marked(self._data):
+            return
         for value in yaml_text.parse(self.text):
             yield from ((subject, partial(follow, value)) for subject in finder.within(value))
 

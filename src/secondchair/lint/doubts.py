@@ -52,6 +52,8 @@ class Doubts:
                 known[name] = [self._item(each, (*inner, i)) for i, each in enumerate(value)]
             elif name == "model" and not whole and not isinstance(value, str | Unknown):
                 continue
+            elif name == "mcp_servers" and not whole and isinstance(value, dict):
+                continue  # The Agent SDK's, by name, which the client itself connects to.
             elif (whole or name in fields) and self._may_matter(name):
                 known[name] = self._prune(value, inner)
         return {name: value for name, value in known.items() if value is not None}

@@ -22,6 +22,7 @@ from secondchair.wire.request import MESSAGES
 _DATED = re.compile(r"[a-z0-9_]+_20\d{6}")
 _EVENTS = ("message_start", "content_block_start", "message_delta")
 _OPENAI_FIELDS = {"response_format", "max_completion_tokens", "stream_options", "functions"}
+_CLAUDE_FIELDS = {"anthropic_version", "mcp_servers", "container", "context_management", "thread"}
 # Beside `model`, these tell a call or its settings from a price list or a usage report.
 _SETTINGS = {"messages", "max_tokens", "maxTokens", "tools", "system", "prompt", "temperature"}
 _SETTINGS |= {"thinking", "instructions", "system_prompt", "anthropic_version", "body"}
@@ -83,7 +84,7 @@ class Finder:
         claude = self._names_claude(model)
         if _SETTINGS.isdisjoint(value) or not (model or value.keys() & {"modelId", "messages"}):
             return None
-        if "function" in types or _speaks_openai(value):
+        if _CLAUDE_FIELDS.isdisjoint(value) and ("function" in types or _speaks_openai(value)):
             return Subject("model", (*path, "model"), model) if claude else None
         if self._names_claude(value.get("modelId")):
             return Subject("model", (*path, "modelId"), value["modelId"])

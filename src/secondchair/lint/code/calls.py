@@ -14,6 +14,7 @@ from secondchair.lint.values import ABSENT, Either, Spot, Table, Unknown, either
 
 _ATTRIBUTES = ("attribute", "member_expression")
 _KEYWORDS = ("keyword_argument", "dictionary_splat")
+_PARTIALS = ("partial", "functools.partial")
 # These give back their last argument, or a copy of it.
 _COPIES = {"cast", "list", "tuple", "sorted", "copy", "deepcopy", "freeze", "structuredClone"}
 # A variable of the environment, or a setting, with a default.
@@ -32,6 +33,8 @@ class Program(Statements):
         callee, listed = field(node, "function", "constructor") or node, node.field("arguments")
         at = self.at(node)
         nodes = parts(listed) if listed and listed.kind().startswith("argument") else [listed]
+        if nodes and nodes[0] and callee.text() in _PARTIALS:
+            callee, nodes = nodes[0], nodes[1:]
         named = [each for each in nodes if each and each.kind() in _KEYWORDS]
         arguments = self.items([each for each in nodes if each and each not in named], scope)
         keywords = self.members(Table(at), named, scope)
@@ -45,6 +48,9 @@ class Program(Statements):
 
         if (route := sdk.route(names)) and self._send(route, callee, arguments, keywords, scope):
             return Unknown(at)
+        for address in options(arguments[0] if arguments else keywords.get("url")):
+            if endpoint := sdk.posted_to(name, address):
+                self.sent.append((endpoint, Table(at)))
         if callee.kind() in _ATTRIBUTES and parts(callee)[0].text() not in SELF:
             owner = self.value(parts(callee)[0], scope)
             target = operations.member(owner, name, at)

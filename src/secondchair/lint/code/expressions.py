@@ -8,7 +8,7 @@ from ast_grep_py import SgNode
 
 from secondchair.lint.code import operations
 from secondchair.lint.code.scope import Scope
-from secondchair.lint.code.syntax import field, parts, unescape
+from secondchair.lint.code.syntax import field, parts, span, unescape
 from secondchair.lint.values import ABSENT, Either, Spot, Table, Unknown, options
 
 Handler = Callable[[Any, SgNode, Scope], Any]
@@ -48,7 +48,7 @@ class Expressions:
         return Unknown(self.at(node))
 
     def at(self, node: SgNode) -> int:
-        return self.base + node.range().start.index
+        return self.base + span(node)[0]
 
     def keep(self, value: Any, at: int, scope: Scope) -> Any:
         self.written[id(value)] = at, value
@@ -74,7 +74,7 @@ class Expressions:
                 names = [key.text()] if plain else options(self.value(key, scope))
                 value = self.value(written, scope)
                 if len(names) == 1 and isinstance(names[0], str):
-                    end = self.base + node.range().end.index
+                    end = self.base + span(node)[1]
                     table.put(names[0], value, Spot(at, self.at(written), end))
                 else:
                     operations.spread(table, Unknown(at), at)

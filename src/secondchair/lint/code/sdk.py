@@ -13,6 +13,9 @@ _WRAPPERS = ("with_raw_response", "with_streaming_response")
 _RUNNERS = ("tool_runner", "thread")
 _SENDERS = ("create", "stream", "parse", *_RUNNERS)
 _WRITERS = ("create", "update", "upload")
+# No other vendor's SDK has these under `beta`.
+_ONLY_CLAUDES = ("/v1/files", "/v1/skills", "/v1/sessions", "/v1/environments")
+_ADDRESS = re.compile(r"https://api\.anthropic\.com(/v1/[\w/]+)(?:\?.*)?")
 # Arguments that steer the SDK, and are no part of the body.
 _LOCAL = {
     *("betas", "extra_headers", "extra_query", "timeout", "user_profile_id", "workspace_id"),
@@ -69,10 +72,18 @@ def route(written: list[str]) -> Route | None:
     return Route(endpoint, method, len(written) - start)
 
 
+def posted_to(name: str, address: Any) -> str | None:
+    """The endpoint of a call with no SDK. A message's body is found where it is written."""
+    found = name in ("post", "fetch") and isinstance(address, str) and _ADDRESS.fullmatch(address)
+    return found[1] if found and found[1] not in (MESSAGES, COUNT_TOKENS) else None
+
+
 def is_claude(route: Route, client: Any, body: Table, text: str) -> bool:
     """Twilio has `messages.create` too, Google `files.upload`, and Mistral `beta.agents`."""
     makers = [each.maker for each in options(client) if isinstance(each, Unknown)]
     if any("Anthropic" in maker for maker in makers):
+        return True
+    if route.endpoint in _ONLY_CLAUDES and route.depth == len(("beta", "files", "upload")):
         return True
     if route.endpoint == BATCHES or body.keys() & {"messages", "max_tokens"}:
         return route.endpoint.startswith(MESSAGES)

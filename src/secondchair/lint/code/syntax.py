@@ -11,6 +11,7 @@ _ERRORS: list[Rule] = [{"kind": "ERROR"}, {"regex": "^$"}]
 _NO_VALUES = {
     "type_annotation",
     "type_arguments",
+    "type_parameter",
     "type_alias_declaration",
     "interface_declaration",
     "export_clause",
@@ -27,13 +28,19 @@ def parse(text: str, language: str, base: int = 0) -> SgNode:
         while inner := next((each for each in error.children() if each.kind() == "ERROR"), None):
             error = inner
         message = "The syntax is wrong at or after this place. Correct it, or --exclude the file."
-        raise Broken(message, base + error.range().start.index)
+        raise Broken(message, base + span(error)[0])
     return root
 
 
 def _only_about_names(error: SgNode) -> bool:
-    """The grammar lags behind TypeScript's types, and no value is written among them."""
+    """The grammar lags behind the languages' types, and no value is written among them."""
     return any(node.kind() in _NO_VALUES for node in error.ancestors())
+
+
+def span(node: SgNode) -> tuple[int, int]:
+    """Where it starts and ends. `range()` also counts columns, which is slow on a minified line."""
+    edit = node.replace("")
+    return edit.start_pos, edit.end_pos
 
 
 def parts(node: SgNode) -> list[SgNode]:

@@ -1,0 +1,77 @@
+"""What ordinary projects hold beside their calls, and ways to call that are easy to miss."""
+
+import pytest
+
+from tests.lint.running import assert_as_marked, check, request, write
+
+HELM = "env:\n{{- if .Values.key }}\n- name: ANTHROPIC_API_KEY\n{{- end }}\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("tsconfig.build.json", '{"compilerOptions": {"strict": true,},}'),
+        (".vscode/settings.json", '{"editor.rulers": [100,],}'),
+        ("chart/deployment.yaml", HELM),
+        ("package.json", '{"//": "a", "//": "b", "report_2025": 1}'),
+        ("new.py", "import anthropic\ndef first[T = int](x: list[T]) -> T: ...\n"),
+    ],
+)
+def test_an_ordinary_file_is_clean_in_a_folder_and_by_name(name, content):
+    file = write(name, content)
+    assert (check(".").status, check(file).status) == (0, 0)
+
+
+def test_what_may_hide_a_request_is_still_not_clean():
+    assert check(write("a.json", '{"tools": [],}')).status == 2
+    assert check(write("a.yaml", f"{HELM}model: claude-sonnet-4-6\n")).status == 2
+
+
+def test_a_system_message_does_not_hide_claudes_own_fields():
+    body = request(container="container_1", messages=[{"role": "system", "content": "Hello"}])
+    assert "code_execution" in check(write("a.json", body)).codes
+
+
+def test_a_client_from_another_file_is_known_by_its_routes():
+    assert_as_marked(
+        "a.py",
+        """
+        from app import client, openai
+        client.beta.files.upload(file=file)  # => files
+        openai.beta.vector_stores.files.upload(file=file)
+        openai.files.create(file=file)
+        """,
+    )
+
+
+def test_partial_calls_and_plain_http_are_judged():
+    assert_as_marked(
+        "a.py",
+        """
+        import anthropic
+        BASE = "https://api.anthropic.com"
+        client = anthropic.Anthropic()
+        ask = partial(client.messages.create, container="container_1")  # => code_execution
+        requests.post(f"{BASE}/v1/files", files=files)  # => files
+        httpx.post(url=BASE + "/v1/messages/batches", json=body)  # => batches
+        requests.post("https://example.com/v1/files", files=files)
+        """,
+    )
+    assert_as_marked(
+        "a.js",
+        """
+        await fetch("https://api.anthropic.com/v1/models");
+        await fetch("https://api.anthropic.com/v1/files?beta=true", {method, body});  // => files
+        """,
+    )
+
+
+def test_the_agent_sdks_own_mcp_servers_are_not_the_connector():
+    assert_as_marked(
+        "a.py",
+        """
+        options = ClaudeAgentOptions(
+            model="claude-sonnet-4-6", system_prompt="Hi", mcp_servers={"db": {"command": "db"}}
+        )
+        """,
+    )
