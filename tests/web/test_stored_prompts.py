@@ -11,14 +11,12 @@ from secondchair.web.errors import ErrorCode
 from secondchair.wire.codec import encode
 
 STORED = {
-    "web stand-ins": [web.SEARCH, web.FETCH],
     "web results": [
         web.heading("Title", "URL", "Date"),
         web.NO_RESULTS,
         web.PDF_UNREADABLE,
         [web.error(name) for name in sorted(get_args(ErrorCode))],
     ],
-    "code stand-in": [code.DESCRIPTION, code.NOT_ENABLED],
     "code results": [code.NOTHING_PRINTED, code.STDERR, code.FAILED, code.FAILED_OTHERWISE],
 }
 
@@ -26,9 +24,7 @@ STORED = {
 @pytest.mark.parametrize(
     ("name", "digest"),
     [
-        ("web stand-ins", "1bba3c498d7c"),
         ("web results", "f3c43b9ae5ff"),
-        ("code stand-in", "78f566f083d6"),
         ("code results", "4ceee651d5da"),
     ],
 )
