@@ -1,4 +1,5 @@
 import json
+import os
 
 import anthropic
 import pytest
@@ -106,6 +107,20 @@ def test_the_advisor_draws_on_the_bucket_of_direct_calls(client, model):
     assert len(model.sent_to(ADVISOR)) == 2
 
 
+@pytest.mark.parametrize(
+    "rates",
+    [
+        ("2/hour", "100/day"),
+        ("100/hour", "claude-sonnet-*=2/day"),
+        ("2/hour", "claude-*=2 per hour"),
+    ],
+)
+def test_every_rate_limit_that_matches_applies_once(gateway, request, rates):
+    options = [f"--rate={rate}" for rate in rates]
+    limited = gateway.sdk(run(gateway, "keys", "add", request.node.name, *options).stdout.strip())
+    assert [fails(limited, anthropic.RateLimitError) for _ in range(3)] == [False, False, True]
+
+
 def test_a_rate_limit_lifts_when_its_window_ends(client):
     limited = client(rates={"*": "1/second"})
     eventually(lambda: fails(limited, anthropic.RateLimitError))
@@ -172,8 +187,17 @@ def test_unseal_opens_only_our_blobs_and_is_recorded(gateway, client, model, tmp
     wrong = run(gateway, "unseal", str(file), "--tenant", "red")
     assert (wrong.exit_code, "助言" in wrong.stdout) == (1, False)
     with database_of(gateway) as database:
-        uses = [(row.opened, row.tenant, row.reason) for row in Reports(database).unsealings(9)]
+        uses = [(row.opened, row.tenant, row.reason) for row in Reports(database).unsealings(3)]
     assert uses == [(0, "", ""), (1, "green", ""), (1, "green", "Audit 12")]
+
+
+def test_unseal_works_for_a_user_with_no_name_and_shows_any_id(gateway, tmp_path, monkeypatch):
+    monkeypatch.setattr("getpass.getuser", lambda: {}["uid not found"])
+    block = {"type": "advisor_tool_result", "tool_use_id": "\ud83d", "encrypted_content": "x"}
+    (file := tmp_path / "saved.json").write_text(json.dumps(block))
+    assert run(gateway, "unseal", str(file)).stdout.startswith("== advisor \ufffd")
+    with database_of(gateway) as database:
+        assert Reports(database).unsealings(1)[0].who.startswith(f"{os.getuid()}@")
 
 
 def test_the_command_stores_the_terms_under_the_names_that_requests_are_judged_by(gateway):
@@ -191,7 +215,11 @@ def test_the_command_stores_the_terms_under_the_names_that_requests_are_judged_b
         (["add", "a\nb"], "printable"),
         (["add", "a", "--budget", "nan"], "not a budget"),
         (["add", "a", "--budget", "5/week"], "not a budget"),
-        (["add", "a", "--rate", "lots"], "not one limit"),
+        (["add", "a", "--rate", "lots"], "not a limit"),
+        (["add", "a", "--rate", f"1/{'9' * 400} days"], "a year or less"),
+        (["add", "a", "--model", "claude-*,"], "names no model"),
+        (["add", "a", "--model", "\udcff"], "names no model"),
+        (["revoke", "\udcff"], "printable"),
         (["add", "a", "--retention", "standard"], "can only be stricter"),
         (["revoke", "nobody"], "no key named"),
     ],

@@ -1,8 +1,9 @@
 """`secondchair keys`: who may use the gateway, and on what terms."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from secondchair.store.keyring import Keyring
 
 LONGEST_NAME = 100
+_LONGEST_WINDOW = 366 * 86_400
 # Gateways read the keys five times a second. When a command returns, its change is in force.
 _TAKES_EFFECT = 0.5
 
@@ -58,7 +60,7 @@ def command() -> None:
     "rates",
     multiple=True,
     metavar="[PATTERN=]LIMIT",
-    help="Such as 'claude-opus-*=60/minute', for each model that matches. Repeatable.",
+    help="Such as 'claude-opus-*=60/minute', for each model that matches. All that match apply.",
 )
 @config_option
 def add(
@@ -85,17 +87,22 @@ def add(
 
     def canonical(pattern: str) -> str:
         """Requests are judged by the catalog's id, so a limit on another name would miss."""
+        if not (pattern.strip() and pattern.isprintable()):
+            raise SetupError(f"{pattern!r} names no model. Write a name, or 'claude-opus-*'.")
         pattern = config.aliases.get(pattern.strip(), pattern.strip())
         model = None if set(pattern) & set("*?[") else catalog.find(pattern)
         return model.id if model else pattern
 
     amount, per = _budget(budget)
+    limits = defaultdict(list)
+    for pattern, limit in map(_rate, rates):
+        limits[canonical(pattern)].append(limit)
     terms = Terms(
         models=tuple(canonical(each) for listed in models for each in listed.split(",")),
         retention=retention,
         budget=amount,
         per=per,
-        rates={canonical(pattern): limit for pattern, limit in map(_rate, rates)},
+        rates={pattern: ";".join(each) for pattern, each in limits.items()},
         **plain,
     )
     with _keyring(config) as keyring:
@@ -110,11 +117,9 @@ def _budget(text: str | None) -> tuple[int | None, Literal["day", "month"]]:
     if text is None:
         return None, "month"
     dollars, _, per = text.partition("/")
-    try:
+    with suppress(ValueError):
         if 0 <= (amount := float(dollars.removeprefix("$"))) < 1e9 and per in ("", "day", "month"):
             return round(amount * NANO), "day" if per == "day" else "month"
-    except ValueError:
-        pass
     raise SetupError(f"--budget: {text!r} is not a budget. Write it as 500/month or 20.50/day.")
 
 
@@ -122,13 +127,13 @@ def _rate(text: str) -> tuple[str, str]:
     from limits import parse_many
 
     pattern, _, limit = text.rpartition("=")
-    try:
-        (_,) = parse_many(limit)
-    except ValueError:
-        raise SetupError(
-            f"--rate: {text!r} is not one limit. Write it as 60/minute or 'claude-opus-*=1000/day'."
-        ) from None
-    return pattern or "*", limit.strip()
+    with suppress(ValueError):
+        if all(each.get_expiry() <= _LONGEST_WINDOW for each in parse_many(limit)):
+            return pattern or "*", limit.strip()
+    raise SetupError(
+        f"--rate: {text!r} is not a limit for a year or less. Write it as 60/minute or"
+        " 'claude-opus-*=1000/day'."
+    )
 
 
 @command.command("list")
@@ -162,7 +167,7 @@ def list_keys(config_file: Path | None) -> None:
 
 
 @command.command("revoke")
-@click.argument("name")
+@click.argument("name", callback=_name)
 @config_option
 def revoke(name: str, config_file: Path | None) -> None:
     """Stop a key for good, on every replica. The gateway stays closed after the last one."""

@@ -3,6 +3,8 @@
 import getpass
 import hashlib
 import json
+import os
+import re
 import socket
 import time
 from collections.abc import Iterator, Sequence
@@ -51,7 +53,7 @@ def command(
         owners = [each["tenant"] for each in found if "content" in each]
         use = tables.unsealings.insert().values(
             at=time.time(),
-            who=sentence(f"{getpass.getuser()}@{socket.gethostname()}"),
+            who=sentence(f"{_user()}@{socket.gethostname()}"),
             tenant=sentence(", ".join(sorted(set(owners)))),
             sha256=hashlib.sha256(data).hexdigest(),
             opened=len(owners),
@@ -67,6 +69,13 @@ def command(
         click.echo("\n\n".join(map(_as_text, found)) or "Nothing in this file is sealed.")
     if any(each.get("error", _FOREIGN) != _FOREIGN for each in found):
         raise SystemExit(1)
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container often runs as a number that has no name.
+        return str(os.getuid())
 
 
 def _read(data: bytes, origin: str) -> Any:
@@ -119,7 +128,4 @@ def _as_text(found: Json) -> str:
     parts = found.get("content", {"error": found.get("error")}).values()
     lines = [f"== {found['tool']} {found['tool_use_id']}", *(str(each) for each in parts if each)]
     # A web page must not get to drive the reader's terminal.
-    return "".join(
-        "\ufffd" if (c < " " and c not in "\n\t") or "\x7f" <= c <= "\x9f" else c
-        for c in "\n".join(lines)
-    )
+    return re.sub("[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", "\n".join(lines))

@@ -29,7 +29,7 @@ class Terms(Struct, frozen=True, kw_only=True):
     """Nano-dollars for each `per`."""
     per: Literal["day", "month"] = "month"
     rates: dict[str, str] = {}
-    """From a pattern to a limit such as `60/minute`, which each matching model has to itself."""
+    """From a pattern to limits such as `60/minute;900/day`, which each model has to itself."""
 
     def period(self, day: str) -> str:
         return day if self.per == "day" else day[:7]

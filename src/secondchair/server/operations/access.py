@@ -3,7 +3,6 @@
 import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from fnmatch import fnmatchcase
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -13,7 +12,7 @@ from secondchair.engine.caller import Caller
 from secondchair.policy.plan import Target
 from secondchair.store.entry import name
 from secondchair.store.key import PREFIX, Key, digest
-from secondchair.store.prices import NANO, Prices
+from secondchair.store.prices import Prices, dollars
 from secondchair.wire.errors import ApiError
 
 if TYPE_CHECKING:
@@ -104,16 +103,14 @@ class Access:
             if self.spent_besides.get(key.name, 0) + self.spent_here[key.name] >= terms.budget:
                 raise ApiError(
                     429,
-                    f"This key has spent its ${terms.budget / NANO:,.2f} for the {terms.per}."
+                    f"This key has spent its {dollars(terms.budget)} for the {terms.per}."
                     f" It works again when the next {terms.per} begins, in UTC.",
                     cause="over the key's budget",
                     headers={"x-should-retry": "false"},
                 )
             await self._require_price(target)
-        for pattern, limit in terms.rates.items():
-            if fnmatchcase(target.model, pattern):
-                return await self._rates.use(key.digest[:32], name(target.model), limit)
-        return None
+        if terms.rates:
+            await self._rates.use(key.digest[:32], name(target.model), terms.rates)
 
     async def _require_price(self, target: Target) -> None:
         if not self._prices.loaded:

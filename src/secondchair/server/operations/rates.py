@@ -7,11 +7,12 @@ more than a hundredth of the limit, so a limit is never exceeded and most reques
 import asyncio
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
-from limits import RateLimitItem, parse
+from limits import RateLimitItem, parse_many
 from limits.storage import MemoryStorage, Storage
 from limits.strategies import FixedWindowRateLimiter
 
@@ -37,16 +38,23 @@ class Rates:
         """`shared` blocks, and raises while the database is away."""
         self._shared = shared
         self._own = MemoryStorage()
-        self._leases: dict[tuple[str, str], _Lease] = {}
+        self._leases: dict[tuple[str, str], list[_Lease]] = {}
 
-    async def use(self, key: str, model: str, limit: str) -> None:
-        lease = self._leases.get((key, model))
-        if lease is None:
+    async def use(self, key: str, model: str, rates: Mapping[str, str]) -> None:
+        """Count one use against every limit whose pattern matches. Raises a 429."""
+        leases = self._leases.get((key, model))
+        if leases is None:
             if len(self._leases) >= MAX_LEASES:
                 self._leases.clear()
-            lease = self._leases[key, model] = _Lease(parse(limit))
-        if time.time() >= lease.until:
-            lease.left, lease.drawn, lease.spent = 0, 0, False
+            leases = self._leases[key, model] = list(map(_Lease, _matching(rates, model)))
+        for lease in leases:
+            if time.time() >= lease.until:
+                lease.left, lease.drawn, lease.spent = 0, 0, False
+            if not lease.left:
+                await self._refill(lease, key, model)
+            lease.left -= 1
+
+    async def _refill(self, lease: _Lease, key: str, model: str) -> None:
         while not lease.left:
             if lease.spent:
                 wait = max(math.ceil(lease.until - time.time()), 1)
@@ -59,7 +67,6 @@ class Rates:
             if lease.drawing is None:
                 lease.drawing = asyncio.create_task(self._draw(lease, key, model))
             await asyncio.shield(lease.drawing)
-        lease.left -= 1
 
     async def _draw(self, lease: _Lease, *bucket: str) -> None:
         size = max(min(lease.drawn, lease.limit.amount // 100), 1)
@@ -79,3 +86,10 @@ class Rates:
         granted, lease.until = answer or ask(self._own)
         lease.left, lease.spent, lease.drawing = size * granted, not granted, None
         lease.drawn += size
+
+
+def _matching(rates: Mapping[str, str], model: str) -> list[RateLimitItem]:
+    """The shortest window first, so that a burst which it refuses does not use up a longer one."""
+    texts = (text for pattern, text in rates.items() if fnmatchcase(model, pattern))
+    limits = {limit for text in texts for limit in parse_many(text)}
+    return sorted(limits, key=lambda limit: (limit.get_expiry(), limit.amount))
