@@ -146,3 +146,10 @@ def test_a_wrong_database_url_is_explained_without_its_password(url):
     with pytest.raises(SetupError, match="not a PostgreSQL address") as raised:
         Database(parse({"database_url": url}))
     assert "hunter2" not in str(raised.value)
+
+
+def test_the_indexes_of_rare_requests_hold_only_those(database):
+    indexes = sa.inspect(database.engine).get_indexes(tables.requests.name)
+    where = f"{database.engine.name}_where"
+    partial = {each["name"] for each in indexes if where in each.get("dialect_options", {})}
+    assert partial == {f"ledger_requests_{name}" for name in tables.SHOWN}

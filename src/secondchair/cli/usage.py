@@ -1,6 +1,7 @@
 """`secondchair usage`: what was spent, and on what."""
 
 import csv
+import gc
 import json
 import sys
 from collections.abc import Sequence
@@ -49,9 +50,13 @@ def command(
     config_file: Path | None,
 ) -> None:
     """Report tokens and costs, with every iteration at its own model's price."""
+    # Importing SQLAlchemy is most of a run, and leaves no garbage worth searching for.
+    gc.disable()
     from secondchair.store.ledger import opened
     from secondchair.store.reports import Reports, Usage
 
+    gc.freeze()
+    gc.enable()
     first, last = (since or datetime.min).date(), (until or datetime.max).date()
     if first > last:
         raise click.UsageError("--since is after --until.")

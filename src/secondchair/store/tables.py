@@ -7,12 +7,14 @@ from sqlalchemy import (
     JSON,
     BigInteger,
     Column,
+    Connection,
     Double,
     Index,
     Integer,
     MetaData,
     Table,
     Text,
+    event,
     literal_column,
 )
 
@@ -44,8 +46,15 @@ SHOWN = {
     "failed": requests.c.status >= literal_column("400"),
 }
 """The requests worth finding among millions. Each kind has an index that holds only those."""
-for _name, _where in SHOWN.items():
-    Index(f"ledger_requests_{_name}", requests.c.at, sqlite_where=_where, postgresql_where=_where)
+_PARTIAL = {Index(f"ledger_requests_{name}", requests.c.at): where for name, where in SHOWN.items()}
+
+
+@event.listens_for(requests, "before_create")
+def _narrow_indexes(table: Table, connection: Connection, **_: object) -> None:
+    """`postgresql_where=` would load that dialect, two megabytes, under SQLite as well."""
+    for index, where in _PARTIAL.items():
+        index.dialect_options[connection.dialect.name]["where"] = where
+
 
 sums = Table(
     "ledger_sums",
