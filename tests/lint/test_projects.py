@@ -14,6 +14,7 @@ HELM = "env:\n{{- if .Values.key }}\n- name: ANTHROPIC_API_KEY\n{{- end }}\n"
         (".vscode/settings.json", '{"editor.rulers": [100,],}'),
         ("chart/deployment.yaml", HELM),
         ("package.json", '{"//": "a", "//": "b", "report_2025": 1}'),
+        ("bundle.js", 'import { enum as enum$1 } from "zod"; // claude'),
         ("new.py", "import anthropic\ndef first[T = int](x: list[T]) -> T: ...\n"),
     ],
 )
@@ -73,5 +74,19 @@ def test_the_agent_sdks_own_mcp_servers_are_not_the_connector():
         options = ClaudeAgentOptions(
             model="claude-sonnet-4-6", system_prompt="Hi", mcp_servers={"db": {"command": "db"}}
         )
+        """,
+    )
+
+
+def test_an_unknown_part_of_a_field_is_unverified_and_hides_no_finding():
+    assert_as_marked(
+        "a.py",
+        """
+        import anthropic
+        c = anthropic.Anthropic()
+        c.beta.messages.create(context_management={"edits": edits})  # => unverified
+        c.beta.messages.create(context_management={**shared})  # => unverified
+        c.beta.agents.create(multiagent={"agents": roster})  # => managed_agents unverified
+        c.beta.agents.create(multiagent={"advisor": advisor})  # => managed_agents unverified
         """,
     )

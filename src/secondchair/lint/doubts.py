@@ -12,6 +12,8 @@ from secondchair.wire.request import notable_blocks
 
 _BLANK = {"role": "user", "content": ""}
 _DECIDING = ("type", "model")
+# Of any other member, the policy asks only whether it is there.
+_LOOKED_INTO = ("context_management", "edits", "multiagent", "agents", "advisor")
 _DEEPEST = 8
 
 
@@ -118,8 +120,12 @@ class Doubts:
         for key in (*_DECIDING, "id") if path[-1] == "model" else _DECIDING:
             if isinstance(value.get(key), Unknown):
                 return self._prune(value[key], (*path, key))
+        if isinstance(value, Table) and value.rest and path[-1] in _LOOKED_INTO:
+            self._found.append((path, value.rest))
         return {
-            key: True if isinstance(each, Unknown) else self._prune(each, (*path, key))
+            key: True
+            if isinstance(each, Unknown) and key not in _LOOKED_INTO
+            else self._prune(each, (*path, key))
             for key, each in value.items()
         }
 

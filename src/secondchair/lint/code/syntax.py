@@ -15,6 +15,7 @@ _NO_VALUES = {
     "type_alias_declaration",
     "interface_declaration",
     "export_clause",
+    "import_clause",
 }
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|(.))", re.DOTALL)
 _LETTERS = {"n": "\n", "t": "\t", "r": "\r", "\n": ""}
