@@ -116,6 +116,13 @@ def test_the_price_is_that_of_the_upstream_or_else_unknown(model, upstream, expe
     assert cost(model_call(model, upstream=upstream, **MILLION)) == expected
 
 
+def test_an_answer_that_reports_no_usage_has_an_unknown_cost_unless_it_is_free():
+    silent = model_call(input_tokens=0, output_tokens=0)
+    assert cost(silent) is None
+    assert cost(silent, prices={EXECUTOR: {"input": 0, "output": 0}}) == 0
+    assert not enter(record(silent, status=529), PRICES).unpriced
+
+
 def test_an_override_replaces_only_what_it_names():
     call = model_call(output_tokens=10**6, **MILLION)
     assert cost(call, prices={EXECUTOR: {"input": 1}}) == 16

@@ -129,7 +129,7 @@ def _print_report(
     last = ["Total", *[""] * (len(fields) - 1), *cells(total)]
     print_table([[*map(str.capitalize, fields), *headings], *rows, last], words=len(fields))
     if total.unpriced:
-        click.echo(f"\n{total.unpriced:,} iterations had no price. Add theirs under [prices].")
+        click.echo(f"\n{total.unpriced:,} iterations had no usage, or no price under [prices].")
 
 
 def print_table(rows: Sequence[Sequence[str]], words: int) -> None:

@@ -124,7 +124,12 @@ def iterations(record: Record, prices: Prices) -> list[Iteration]:
             # The top level repeats some of these, and leaves out the others.
             found += _native(call, [each for each in inner if isinstance(each, dict)], at, prices)
         else:
-            found.append(_priced(call, usage, call.role, call.model, at, prices))
+            found.append(each := _priced(call, usage, call.role, call.model, at, prices))
+            answered = usage and record.status == 200 and not call.cause
+            if answered and not (each.prompt_tokens or each.output_tokens):
+                # The upstream gave no counts, so only a free model has a known cost.
+                rates = prices.rates(each.model, call.upstream, at)
+                each.cost = 0 if rates and not (rates.input or rates.output) else None
         if searches := _inner_count(usage, "server_tool_use", "web_search_requests"):
             model = name(call.model)
             rates = prices.rates(model, call.upstream, at)
