@@ -5,6 +5,7 @@
 `SEEDS` start a search. Inputs that once found a fault go in `FINDINGS`, and run as tests.
 """
 
+import asyncio
 import json
 from contextlib import suppress
 
@@ -32,6 +33,7 @@ from secondchair.wire.request import Request
 from secondchair.wire.sse import SseParser
 from tests.harness.calls import ADVISOR_BETA, advisor_tool, check_grammar, read_sse
 
+LOOP = asyncio.new_event_loop()
 KEYRING = Keyring([bytes(32)])
 SEALER = Sealer(KEYRING, "default")
 # Fixed text, since a fresh blob would differ from run to run.
@@ -71,7 +73,7 @@ def claude_stream(data):
     with suppress(ApiError):
         reply, events = Reply(turn), [*filter(None, map(read_event, SseParser().feed(data)))]
         metered.count(events)
-        public = reply.take(events) + reply.end()
+        public = LOOP.run_until_complete(reply.take(events)) + reply.end()
         write_events(public)
         Fold().add(public)
         transcript(turn.prompt(), turn.history.exchanges)

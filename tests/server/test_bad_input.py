@@ -6,6 +6,7 @@ import json
 import socket
 from urllib.parse import urlsplit
 
+import psutil
 import pytest
 
 from tests.harness import (
@@ -33,6 +34,10 @@ def nested(depth):
     return json.dumps({**GOOD, "messages": history}).encode().replace(b'{"x": 0}', deep)
 
 
+PENDING = [
+    {"type": "server_tool_use", "id": f"srvtoolu_sc_{n}", "name": "web_fetch", "input": {}}
+    for n in range(257)
+]
 BAD = {
     "empty": (b"", "not valid JSON"),
     "cut short": (b'{"model": "a", ', "line 1 column"),
@@ -52,6 +57,7 @@ BAD = {
     "block": ({**GOOD, "messages": [user("Hi", 7)]}, "messages.0.content.1: "),
     "text": ({**GOOD, "messages": [user({"type": "text", "text": 7})]}, "content.0.text: "),
     "nested": ({**GOOD, "messages": [user(result("c", [{}]))]}, "content.0.content.0.type: "),
+    "too many pending calls": ({**GOOD, "messages": [user("Hi"), assistant(*PENDING)]}, "over 256"),
     "tools": ({**GOOD, "tools": [7]}, "tools.0: "),
 }
 
@@ -95,9 +101,13 @@ def test_too_large_a_body_is_refused_before_it_is_read(gateway):
 
 
 @only("anthropic")
-def test_the_limit_holds_for_chunked_and_compressed_bodies(gateway, model):
+def test_the_limit_holds_for_chunked_and_compressed_bodies(start_gateway, upstream, model):
+    gateway = start_gateway({"upstreams": {"fake": upstream.settings()}})
+    process = psutil.Process(gateway.pid)
+    if hasattr(process, "rlimit"):  # Far too little for the bomb.
+        process.rlimit(psutil.RLIMIT_DATA, (process.memory_info().data + 100 * 2**20,) * 2)
     chunked = gateway.http.post("/v1/messages", content=(b" " * 2**20 for _ in range(33)))
-    bomb = gzip.compress(b" " * 2**26, 1)
+    bomb = gzip.compress(b" " * 2**28, 1)
     packed = gateway.http.post("/v1/messages", content=bomb, headers={"content-encoding": "gzip"})
     assert [each.json()["error"]["type"] for each in (chunked, packed)] == ["request_too_large"] * 2
     assert not model.requests

@@ -171,3 +171,16 @@ def test_health_checks(relay):
     assert relay.http.get("/healthz").json() == {"status": "ok"}
     assert relay.http.get("/readyz").json() == {"status": "ready"}
     assert relay.http.get("/nothing").json()["error"]["type"] == "not_found_error"
+
+
+def test_a_native_consultation_that_failed_is_recorded(
+    start_gateway, fake_anthropic, model, stream
+):
+    gateway = start_gateway({"upstreams": {"claude": fake_anthropic.settings()}})
+    asked = {"type": "server_tool_use", "id": "srvtoolu_01", "name": "advisor", "input": {}}
+    failed = {"type": "advisor_tool_result_error", "error_code": "overloaded"}
+    answered = {"type": "advisor_tool_result", "tool_use_id": "srvtoolu_01", "content": failed}
+    model.queue(EXECUTOR, Reply("Hm.", asked, answered, "Alone, then."))
+    gateway.ask(tools=[advisor_tool()], stream=stream)
+    gateway.stop()
+    assert [run["outcome"] for run in json.loads(gateway.log)["runs"]] == ["overloaded"]

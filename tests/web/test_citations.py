@@ -1,4 +1,6 @@
+import asyncio
 import json
+import threading
 
 import pytest
 from hypothesis import given, settings
@@ -235,7 +237,7 @@ def blocks_from(pieces):
     citer, blocks = Citer(evidence_of(TOWER, BRIDGE, FUJI)), []
     deltas = [BlockDelta(0, {"type": "text_delta", "text": piece}) for piece in pieces]
     for given_event in (BlockStart(0, {"type": "text", "text": ""}), *deltas, BlockStop(0)):
-        out = citer.annotate([given_event])
+        out = asyncio.run(citer.annotate([given_event]))
         written = [each.delta.get("text", "") for each in out if isinstance(each, BlockDelta)]
         assert "".join(written) == getattr(given_event, "delta", {}).get("text", "")
         for event in out:
@@ -280,3 +282,19 @@ def test_any_chunking_gives_the_same_blocks_and_true_quotes(parts, size):
     assert blocks_from([text[at : at + size] for at in range(0, len(text), size)]) == whole
     assert all(block.strip() for block, _ in whole) or not text.strip()
     assert all(quote in TOWER + BRIDGE + FUJI for _, quotes in whole for quote in quotes)
+
+
+async def test_large_sources_are_searched_off_the_event_loop():
+    threads = []
+
+    def cite(start, end):
+        threads.append(threading.current_thread())
+        return {"start": start}
+
+    claim = "The lighthouse was built in 1874 on a granite reef."
+    for padding in (0, 2000):
+        evidence = Evidence()
+        evidence.add(Source(claim + " Tickets are sold at the south gate." * padding, "A", cite))
+        events = [BlockStart(0, {"type": "text", "text": claim}), BlockStop(0)]
+        assert (await Citer(evidence).annotate(events))[-2].delta["citation"] == {"start": 0}
+    assert [each is threading.current_thread() for each in threads] == [True, False]

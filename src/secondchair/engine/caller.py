@@ -5,7 +5,8 @@ from collections.abc import Awaitable, Callable, Mapping
 from msgspec import Struct, field
 
 from secondchair.config.section import Arrangement
-from secondchair.policy.plan import Target
+from secondchair.policy.plan import Plan, Target
+from secondchair.wire.blocks import ADVISOR
 from secondchair.wire.record import DEFAULT_TENANT
 
 
@@ -28,3 +29,9 @@ class Caller(Struct, frozen=True):
     """Whether it has a budget or a rate limit, which only metered routes can keep to."""
     admit: Callable[[Target], Awaitable[None]] = _unlimited
     """Counts one use of a model. Raises ApiError when over a limit."""
+
+    async def admit_plan(self, plan: Plan) -> None:
+        """A native advisor cannot be asked about at each consultation, and so is at the start."""
+        await self.admit(plan.executor)
+        if plan.route.get(ADVISOR) == "native":
+            await self.admit(plan.advisors[0])

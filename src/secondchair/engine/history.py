@@ -41,6 +41,7 @@ from secondchair.wire.record import Record
 NEVER_RAN = "This call was not run, because the conversation moved on."
 LOST_CALL = "The result of an earlier call to the {name} tool:"
 
+_MOST_PENDING = 256
 _TOOL_NAMES = frozenset(RESULT_TYPES.values())
 
 
@@ -63,8 +64,9 @@ class History:
         self._record = record
         self._tool = tool
         self._answers: dict[str, Block] = {}
-        self._native: dict[str, tuple[Block, list[Block]]] = {}
-        self._abandoned: set[str] = set()
+        self._turn = 0
+        # Native calls without a result so far: each with the content and the turn that it is in.
+        self._native: dict[str, tuple[Block, list[Block], int]] = {}
         self._client_ids: set[str] = set()
         self._renamed = False
         self._joins_text = WEB_SEARCH in plan.local or WEB_FETCH in plan.local
@@ -163,8 +165,9 @@ class History:
             block = {**block, "citations": None}
         # The web tools split the model's text where a citation ends.
         if (blank or self._joins_text) and self._written and self._written[-1]["type"] == "text":
-            before = self._written.pop()
-            self._write({**before, **block, "text": before["text"] + block["text"]})
+            block, joined = {**self._written[-1], **block}, self._written.pop()["text"]
+            joined += block["text"]  # Written so, it grows in place and is not copied each time.
+            self._write({**block, "text": joined})
         elif not blank:
             self._write(block)
 
@@ -186,7 +189,7 @@ class History:
     def _add_call(self, call: Block) -> None:
         name = call["name"]
         if name in self._plan.opens and not is_ours(call["id"]) and call["id"] not in self._adopted:
-            self._native[call["id"]] = call, self._write(call)
+            self._native[call["id"]] = call, self._write(call), self._turn
             return
         self.rewritten = True
         call_id, exchange = upstream_id(call["id"]), Exchange(call)
@@ -212,8 +215,8 @@ class History:
     def _add_result(self, result: Block, path: Path) -> None:
         public_id, name = result["tool_use_id"], RESULT_TYPES[result["type"]]
         if public_id in self._native:
-            _, beside_call = self._native.pop(public_id)
-            if public_id in self._abandoned:
+            _, beside_call, turn = self._native.pop(public_id)
+            if turn < self._turn:
                 beside_call.append(result)
                 self._changed("result moved next to its call")
             else:
@@ -257,7 +260,7 @@ class History:
             self._answering.sort(key=lambda block: block["type"] != "tool_result")
         else:
             self.messages.append(message)
-            if not self.awaits_client:
+            if message["role"] == "user":
                 self._answering = None
         self._written = None
         if message["role"] == "user":
@@ -276,17 +279,19 @@ class History:
         if all(block["type"] == "tool_result" for block in content):
             return
         self.turn_exchanges, self._calls = [], []
-        self._abandoned.update(self._native)
+        self._turn += 1
 
     def _close_abandoned_calls(self) -> None:
         if len(self._answers) > len(self.pending):
             self._changed("abandoned server tool call closed")
-        for call_id, (call, written) in self._native.items():
-            if call_id in self._abandoned and not from_code(call):
+        for call, written, turn in self._native.values():
+            if turn < self._turn and not from_code(call):
                 written.append(self._tool(call["name"]).error(call, "unavailable"))
                 self._changed("abandoned server tool call closed")
 
     def _check_pending(self) -> None:
+        if len(self.pending) > _MOST_PENDING:
+            raise invalid(["messages"], f"over {_MOST_PENDING} server tool calls are pending.")
         for call in self.pending:
             if call["name"] not in self._plan.local:
                 raise invalid(

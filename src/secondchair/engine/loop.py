@@ -11,6 +11,7 @@ from secondchair.upstreams.base import Events
 from secondchair.wire.blocks import Block, error_code
 from secondchair.wire.errors import ApiError
 
+_CALLS_AT_ONCE = 16
 _STALE_THINKING = re.compile(r"Invalid `?signature`? in `?thinking")
 
 
@@ -20,12 +21,13 @@ async def events(turn: Turn) -> Events:
     # A paused turn goes on from its last round, so a forced tool choice is already spent.
     resumed = bool(history.turn_exchanges) and plan.request.messages[-1]["role"] == "assistant"
     try:
-        await turn.caller.admit(plan.executor)
+        await turn.caller.admit_plan(plan)
         if history.pending:
             yield reply.start()
         for number in range(turn.max_rounds):
             if calls := history.pending:
-                tasks = [asyncio.create_task(_run(turn, call)) for call in calls]
+                room = asyncio.Semaphore(_CALLS_AT_ONCE)
+                tasks = [asyncio.create_task(_run(turn, call, room)) for call in calls]
                 try:
                     for task in tasks:
                         yield reply.add(await task)
@@ -48,12 +50,13 @@ async def events(turn: Turn) -> Events:
             await tool.aclose()
 
 
-async def _run(turn: Turn, call: Block) -> list[Block]:
+async def _run(turn: Turn, call: Block, room: asyncio.Semaphore) -> list[Block]:
     tool = turn.tools[call["name"]]
-    with turn.running(tool.name) as run:
-        blocks = await tool.run(call, run)
-        run.outcome = error_code(blocks[-1]) or "ok"
-        return blocks
+    async with room:
+        with turn.running(tool.name) as run:
+            blocks = await tool.run(call, run)
+            run.outcome = error_code(blocks[-1]) or "ok"
+            return blocks
     return [tool.error(call, "unavailable")]
 
 
@@ -70,7 +73,7 @@ async def _round(turn: Turn, reply: Reply, *, first: bool) -> Events:
         try:
             async with aclosing(executor):
                 async for batch in executor:
-                    if public := reply.take(batch):
+                    if public := await reply.take(batch):
                         yield public
             return
         except ApiError as error:

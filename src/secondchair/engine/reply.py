@@ -3,7 +3,7 @@
 import re
 from typing import TYPE_CHECKING
 
-from secondchair.policy.breach import breach
+from secondchair.engine.watch import watch
 from secondchair.wire import shapes, usage
 from secondchair.wire.blocks import CALL_MARK, Block, new_id
 from secondchair.wire.codec import Json, convert, encode
@@ -53,12 +53,12 @@ class Reply:
     def begin_round(self) -> None:
         self._end = None
 
-    def take(self, events: list[Event]) -> list[Event]:
+    async def take(self, events: list[Event]) -> list[Event]:
         """The public events for a batch of the executor's."""
         out: list[Event] = []
         try:
             for tool in self._turn.tools.values():
-                events = tool.annotate(events)
+                events = await tool.annotate(events)
             for event in events:
                 if isinstance(event, BlockDelta) and self._open:
                     self._open.add(event.delta)
@@ -141,8 +141,7 @@ class Reply:
 
     def _watch(self, part: Json) -> None:
         self.container = part.get("container") or self.container
-        if not self._turn.plan.container_allowed and (found := breach(part)):
-            self._turn.record.decided(found)
+        watch(self._turn.record, part, container_allowed=self._turn.plan.container_allowed)
 
     def add(self, blocks: list[Block]) -> list[Event]:
         """The events for blocks that a tool made. Each arrives whole."""

@@ -84,7 +84,7 @@ class ServerTool(ABC):
     def adjust(self, body: Json) -> None:  # noqa: B027
         """Change a round's request before it goes. Replace its values; do not mutate them."""
 
-    def annotate(self, events: list[Event]) -> list[Event]:
+    async def annotate(self, events: list[Event]) -> list[Event]:
         """Change the executor's events on their way out. The engine numbers the blocks after."""
         return events
 

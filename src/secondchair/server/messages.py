@@ -43,7 +43,7 @@ async def messages(visit: Visit, engine: Engine) -> web.StreamResponse:
     if request.endpoint == COUNT_TOKENS:
         return await relay_other(visit, await upstream.send(call))
 
-    await caller.admit(plan.executor)
+    await caller.admit_plan(plan)
     metered = ModelCall("executor", plan.executor.model, plan.executor.upstream, record.now())
     record.calls.append(metered)
     tap = Tap(record, metered, container_allowed=plan.container_allowed)

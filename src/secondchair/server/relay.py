@@ -6,7 +6,7 @@ from contextlib import suppress
 from aiohttp import web
 from multidict import CIMultiDict
 
-from secondchair.policy.breach import breach
+from secondchair.engine.watch import watch
 from secondchair.server.visit import Visit
 from secondchair.upstreams.anthropic import HOP_HEADERS
 from secondchair.upstreams.base import Reply, read_all
@@ -43,7 +43,8 @@ class Tap:
     def events(self, frames: bytes) -> None:
         if b"\r" in frames:
             frames = frames.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        if self._container_allowed or b"code_execution" not in frames:
+        breached = not self._container_allowed and b"code_execution" in frames
+        if not breached and not (self._record.advisor and b"advisor_tool_result_error" in frames):
             frames = _without_deltas(frames)
         for data in self._parser.feed(frames) if frames else ():
             # What cannot be read here is the client's to judge.
@@ -66,8 +67,7 @@ class Tap:
                 self.finished, self.error = True, ApiError.from_envelope(data)
 
     def _watch(self, part: Json) -> None:
-        if not self._container_allowed and (found := breach(part)):
-            self._record.decided(found)
+        watch(self._record, part, container_allowed=self._container_allowed)
 
 
 def _without_deltas(frames: bytes) -> bytes:

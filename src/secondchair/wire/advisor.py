@@ -9,6 +9,15 @@ from secondchair.wire.shapes import Name, Positive
 
 ADVISOR_TYPE = "advisor_20260301"
 ADVISOR_BETA = "advisor-tool-2026-03-01"
+ERROR_CODES = (
+    "max_uses_exceeded",
+    "too_many_requests",
+    "overloaded",
+    "prompt_too_long",
+    "execution_time_exceeded",
+    "model_not_found",
+    "unavailable",
+)
 
 
 class Caching(Struct, forbid_unknown_fields=True):

@@ -15,6 +15,7 @@ from secondchair.wire.events import Event, MessageDelta, MessageStart
 from secondchair.wire.usage import restate
 
 DEFAULT_TENANT = "default"
+_MOST_CHANGES = 100
 
 Role = Literal["executor", "advisor"]
 
@@ -101,7 +102,7 @@ class Record(Struct, gc=False):
 
     def changed(self, change: str) -> None:
         """Name an edit for `secondchair-changed`, once, in a few fixed words."""
-        if change not in self.changes:
+        if len(self.changes) < _MOST_CHANGES and change not in self.changes:
             self.changes.append(change)
 
     def decided(self, decision: Decision) -> None:

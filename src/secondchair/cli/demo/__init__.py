@@ -1,6 +1,7 @@
 """`secondchair demo`."""
 
 import asyncio
+import signal
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +15,7 @@ import click
 )
 def command(console: bool) -> None:
     """See the gateway at work. Needs no key and no network."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
         tempfile.TemporaryDirectory(prefix="secondchair-demo-") as state,
         suppress(KeyboardInterrupt),

@@ -42,37 +42,37 @@ def transcript(prompt: Json, exchanges: Mapping[str, Exchange]) -> list[Json]:
 
 class _Quote:
     def __init__(self, prompt: Json) -> None:
-        self._prompt = prompt
-        self._begin()
-
-    def _begin(self) -> None:
         self.messages: list[Json] = []
         self._lines: list[str] = []
-        self.section("instructions", blocks_of(self._prompt.get("system")))
-        if tools := self._prompt.get("tools"):
+        self.section("instructions", blocks_of(prompt.get("system")))
+        if tools := prompt.get("tools"):
             shown = [{key: tool[key] for key in _TOOL_FIELDS if key in tool} for tool in tools]
             self.section("tools", [text(_json(shown))])
+        self._opening = ["\n".join(self._lines)] if self._lines else []
 
     def section(self, tag: str, content: list[Block]) -> None:
         if content:
             self._lines.append(f"<quoted:{tag}>")
             for block in content:
                 if block["type"] == "compaction" and block.get("content") and tag == "executor":
-                    self._begin()  # The executor no longer sees what came before its summary.
-                    self._lines.append(f"<quoted:{tag}>")
+                    # The executor no longer sees what came before its summary.
+                    self.messages, self._lines = [], [*self._opening, f"<quoted:{tag}>"]
                 self._block(block)
             self._lines.append(f"</quoted:{tag}>")
 
     def results(self, results: list[Block], exchanges: Mapping[str, Exchange]) -> None:
-        asked = [each for each in results if exchanges[each["tool_use_id"]].call["name"] == ADVISOR]
+        asked: list[Block] = []
+        others: list[Block] = []
+        for result in results:
+            name = exchanges[result["tool_use_id"]].call["name"]
+            (asked if name == ADVISOR else others).append(result)
         if asked:
             self.ask()
         advice = [text_of(each["content"]) for each in asked if not each.get("is_error")]
         if answered := [each for each in advice if each.strip() and each != UNREADABLE]:
             self.messages.append({"role": "assistant", "content": [text("\n\n".join(answered))]})
-        for result in results:
-            if result not in asked:
-                self._block(result)
+        for result in others:
+            self._result(result)
 
     def ask(self) -> None:
         self._attach(text(ASK))

@@ -5,11 +5,16 @@ sentence is a block of its own, which gets its citations just before it closes. 
 those blocks again.
 """
 
+import asyncio
+
 from secondchair.tools.web.evidence import Evidence
 from secondchair.web.terms import SENTENCE_END, SENTENCE_END_REACH
 from secondchair.wire.events import BlockDelta, BlockStart, BlockStop, Event
 
 _MAX_CLAIM = 2000
+
+_Drafted = list[Event | str]
+"""Events, with each finished sentence standing where its citations will go."""
 
 
 class Citer:
@@ -21,8 +26,24 @@ class Citer:
         self._has_words = False
         self._in_code = False
 
-    def annotate(self, events: list[Event]) -> list[Event]:
+    async def annotate(self, events: list[Event]) -> list[Event]:
+        drafted = self._split(events)
+        if any(isinstance(each, str) for each in drafted) and self._evidence.is_large:
+            return await asyncio.to_thread(self._cited, drafted)
+        return self._cited(drafted)
+
+    def _cited(self, drafted: _Drafted) -> list[Event]:
         out: list[Event] = []
+        for each in drafted:
+            if isinstance(each, str):
+                found = self._evidence.citations(each)
+                out += (BlockDelta(0, {"type": "citations_delta", "citation": c}) for c in found)
+            else:
+                out.append(each)
+        return out
+
+    def _split(self, events: list[Event]) -> _Drafted:
+        out: _Drafted = []
         for event in events:
             if isinstance(event, BlockStart):
                 block = event.content_block
@@ -45,7 +66,7 @@ class Citer:
             out.append(event)
         return out
 
-    def _write(self, text: str, out: list[Event]) -> None:
+    def _write(self, text: str, out: _Drafted) -> None:
         window, sent = self._tail + text, len(self._tail)
         known = sent
         for match in SENTENCE_END.finditer(window):
@@ -60,7 +81,7 @@ class Citer:
         self._send(window[sent:], window, sent, out)
         self._tail = window[-SENTENCE_END_REACH:]
 
-    def _send(self, piece: str, window: str, at: int, out: list[Event]) -> None:
+    def _send(self, piece: str, window: str, at: int, out: _Drafted) -> None:
         if not piece or self._pieces is None:
             return
         self._pieces.append(piece)
@@ -69,8 +90,7 @@ class Citer:
             self._in_code ^= window.count("```", max(0, at - 2), at + len(piece)) % 2 == 1
         out.append(BlockDelta(0, {"type": "text_delta", "text": piece}))
 
-    def _cite(self, out: list[Event]) -> None:
+    def _cite(self, out: _Drafted) -> None:
         claim = "".join(self._pieces or ())
         if len(claim) <= _MAX_CLAIM and "```" not in claim:
-            for citation in self._evidence.citations(claim):
-                out.append(BlockDelta(0, {"type": "citations_delta", "citation": citation}))
+            out.append(claim)

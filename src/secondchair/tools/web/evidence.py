@@ -26,6 +26,7 @@ from secondchair.wire.codec import Json
 _STRETCH = 1200
 _MAX_STRETCHES = 2000
 """The newest are searched: about as much as the largest context holds."""
+_LARGE = 50_000
 _CANDIDATES = 6
 _SUPPORT = 0.55
 """The share of a claim's weight that its passages must hold together."""
@@ -95,16 +96,24 @@ class Evidence:
         self._added: list[Iterator[_Stretch]] = []
         self._stretches: list[_Stretch] = []
         self._holders: dict[str, list[int]] = {}
+        self._chars = 0
+
+    @property
+    def is_large(self) -> bool:
+        """Whether a search of it would hold up the worker's other streams."""
+        return self._chars > _LARGE
 
     def __bool__(self) -> bool:
         return bool(self._added or self._stretches)
 
     def add(self, source: Source) -> None:
+        self._chars += len(source.text)
         starts = range(0, len(source.text), _STRETCH)
         self._added.append(_Stretch(source, start, start + _STRETCH) for start in starts)
 
     def add_printed(self, printed: str, sources: list[Source]) -> None:
         """Only those sentences of `sources` that filter code passed on."""
+        self._chars += sum(len(source.text) for source in sources)
         spans = printed_spans(printed, [source.text for source in sources])
         self._added.append(_Stretch(sources[page], *span) for page, span in spans)
 

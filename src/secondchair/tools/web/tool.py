@@ -112,7 +112,7 @@ class WebTool(CallableTool):
         """Correct the citations that the upstream made itself."""
         return events
 
-    def annotate(self, events: list[Event]) -> list[Event]:
+    async def annotate(self, events: list[Event]) -> list[Event]:
         """The first of the web tools does it for both, so that ours are never renumbered."""
         siblings = self.siblings
         if self is not siblings[0]:
@@ -123,7 +123,7 @@ class WebTool(CallableTool):
             return events
         if any(isinstance(event, BlockStart) for event in events):
             self._gather_evidence()
-        return self._citer.annotate(events) if self._evidence else events
+        return await self._citer.annotate(events) if self._evidence else events
 
     def _gather_evidence(self) -> None:
         for tool in self.siblings:
