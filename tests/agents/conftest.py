@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.agents.talking import settings
+from tests.agents.talking import SEALING_KEY, settings
 from tests.clouds.fakes import ENV, FakeBedrock
-from tests.harness import FakeAnthropic, FakeOpenAI
+from tests.harness import FakeAnthropic, FakeOpenAI, Gateway
 from tests.operations.postgres import postgres, postgres_url  # noqa: F401
 from tests.web.fakes import FakeSearxng, FakeSite
 
@@ -39,3 +39,15 @@ def gateway(request, in_front_of):
 @pytest.fixture
 def office(in_front_of):
     return in_front_of("anthropic")
+
+
+@pytest.fixture(scope="module")
+def shared_database(postgres):  # noqa: F811
+    return postgres.new_database()
+
+
+@pytest.fixture(scope="module")
+def on_postgresql(fake_anthropic, shared_database):
+    config = settings(fake_anthropic, database_url=shared_database)
+    with Gateway(config, env=SEALING_KEY) as gateway:
+        yield gateway

@@ -13,21 +13,25 @@ from tests.agents.talking import (
     outline,
     roster,
     said,
+    settings,
     until,
 )
 from tests.harness import (
     ADVISOR,
     EXECUTOR,
     SEALED_ADVISOR,
+    Gate,
     HttpError,
     Reply,
     Stall,
     advisor_tool,
     call,
     dump,
+    eventually,
     thinking,
 )
 
+FAILED = [CONSULTATION[step] for step in (0, 1, 4)]
 FORMS = {
     "roster": lambda model: roster({"type": "advisor", "model": model}),
     "switches": advised_by,
@@ -75,6 +79,22 @@ def test_usage_is_counted_for_each_thread_and_for_the_session(gateway, model):
     assert dump(events[-2].usage) == dump(total)
 
 
+def test_consultations_that_overlap_each_pay_for_their_own_call(office, model):
+    gate = Gate(at="headers")
+    model.queue(EXECUTOR, Reply(call("advisor"), call("advisor")))
+    model.queue(ADVISOR, Reply("Slow.", usage={"input_tokens": 100}, fault=gate))
+    model.queue(ADVISOR, Reply("Quick.", usage={"input_tokens": 7}))
+    talk = Talk(office.client, multiagent=advised_by())
+    talk.send("Go.")
+    eventually(lambda: len(model.requests) == 3)
+    gate.open()
+
+    advice = of_type(talk.settled(), "agent.thread_message_received")
+    paid = {thread.id: thread.usage.input_tokens for thread in talk.threads()}
+    shares = {each.content[0].text: paid[each.from_session_thread_id] for each in advice}
+    assert shares == {"Slow.": 100, "Quick.": 7}
+
+
 def test_encrypted_advice_is_redacted_everywhere_but_in_the_agents_prompt(gateway, model):
     model.queue(EXECUTOR, Reply(call("advisor")), "Done.")
     model.queue(SEALED_ADVISOR, "Secret counsel.")
@@ -97,8 +117,7 @@ def test_the_turn_survives_a_failed_consultation(gateway, model):
     model.queue(ADVISOR, HttpError(500))
     events = Talk(gateway.client, multiagent=advised_by()).turn("Go.")
 
-    failed = [CONSULTATION[step] for step in (0, 1, 4)]
-    assert outline(events) == ["user.message", RUNNING, *failed, "agent.message", IDLE]
+    assert outline(events) == ["user.message", RUNNING, *FAILED, "agent.message", IDLE]
     assert said(events) == ["On my own, then."]
 
 
@@ -106,7 +125,7 @@ def test_the_turn_survives_a_failed_consultation(gateway, model):
 def test_an_interrupt_ends_a_consultation(office, model, named):
     stall = Stall()
     model.queue(EXECUTOR, Reply(call("advisor")), "On my own, then.")
-    model.queue(ADVISOR, Reply("Never heard.", fault=stall))
+    model.queue(ADVISOR, Reply("Never heard.", usage={"input_tokens": 100}, fault=stall))
     talk = Talk(office.client, multiagent=advised_by())
     with talk.listen() as stream:
         talk.send("Go.")
@@ -120,6 +139,25 @@ def test_an_interrupt_ends_a_consultation(office, model, named):
     assert model.sent_to(ADVISOR)[0].hung_up.wait(5)
     assert said(talk.turn("Next."))
     assert len(model.sent_to(ADVISOR)) == 1
+    eventually(lambda: talk.threads()[1].usage.input_tokens == 100)
+    assert sum(t.usage.input_tokens for t in talk.threads()) == talk.retrieve().usage.input_tokens
+
+
+def test_an_advisor_that_is_no_longer_allowed_fails_only_its_consultation(
+    start_gateway, fake_anthropic, model
+):
+    retained = "claude-fable-5"
+    gateway = start_gateway(settings(fake_anthropic, retention="standard"))
+    model.queue(EXECUTOR, *[Reply(thinking("Hm."), call("advisor")), "Done."] * 2)
+    talk = Talk(gateway.client, multiagent=advised_by(retained))
+    talk.turn("First.")
+    gateway.restart(settings(fake_anthropic, retention="zdr"))
+    talk.client = gateway.client
+
+    assert outline(talk.turn("Second."))[3:] == [*FAILED, "agent.message", IDLE]
+    assert len(model.sent_to(retained)) == 1
+    assert model.requests[-1].body["tools"] == model.requests[0].body["tools"]
+    assert "crashed" not in gateway.log
 
 
 def test_a_session_and_a_messages_request_make_the_same_advisor_call(in_front_of, model):

@@ -4,7 +4,9 @@ import base64
 import re
 
 import anthropic
+import psycopg
 import pytest
+from psycopg.sql import SQL, Identifier
 
 from secondchair.agents.state import Session
 from secondchair.agents.storage import Cipher
@@ -24,6 +26,7 @@ from tests.agents.talking import (
     settings,
     tool_result,
     toolset,
+    until,
 )
 from tests.harness import (
     ADVISOR,
@@ -33,6 +36,7 @@ from tests.harness import (
     Gateway,
     HttpError,
     Reply,
+    Stall,
     call,
     eventually,
 )
@@ -103,7 +107,7 @@ def test_without_gateway_keys_each_clients_own_key_keeps_its_sessions_apart(offi
     assert office.http.get(f"/v1/sessions/{talk.id}?beta=true").status_code == 200
 
 
-def test_a_keys_terms_bind_every_step_and_each_is_in_the_ledger(keyed, model):
+def test_a_keys_terms_bind_every_step_and_stream_and_each_step_is_in_the_ledger(keyed, model):
     client = new_key(keyed, "dan", "--model", EXECUTOR, "--model", ADVISOR)
     with pytest.raises(anthropic.PermissionDeniedError):
         client.beta.agents.create(name="a", model=WORKER)
@@ -111,17 +115,36 @@ def test_a_keys_terms_bind_every_step_and_each_is_in_the_ledger(keyed, model):
     model.queue(EXECUTOR, Reply(call("advisor")))
     model.queue(ADVISOR, Reply("Advice.", fault=gate))
     talk = Talk(client, multiagent=advised_by())
-    talk.send("Go.")
-    gate.wait()
-    keyed.run("keys", "revoke", "dan")
-    eventually(lambda: keyed.http.get("/v1/agents", headers=client.auth_headers).status_code == 401)
-    gate.open()
+    with talk.listen() as stream:
+        talk.send("Go.")
+        until(stream, "session.thread_status_running")
+        gate.wait()
+        keyed.run("keys", "revoke", "dan")
+        headers = client.auth_headers
+        eventually(lambda: keyed.http.get("/v1/agents", headers=headers).status_code == 401)
+        gate.open()
+        with pytest.raises(anthropic.APIStatusError, match="revoked"):
+            next(stream)
 
     talk.client = new_key(keyed, "eve")
     assert "revoked" in of_type(talk.settled(), "session.error")[0].error.message
     assert [seen.model for seen in model.requests] == [EXECUTOR, ADVISOR]
     billed = "SELECT count(*) FROM ledger_requests WHERE key = 'dan' AND cost > 0"
     eventually(lambda: query(keyed, billed) == [(2,)])
+
+
+def test_a_key_adds_only_to_sessions_that_it_could_have_created(keyed, model):
+    stall = Stall()
+    model.queue(EXECUTOR, Reply(call("advisor")), "Done.")
+    model.queue(ADVISOR, Reply("Never heard.", fault=stall))
+    talk = Talk(new_key(keyed, "hal"), multiagent=advised_by())
+    talk.send("Go.")
+    stall.wait()
+    talk.client = new_key(keyed, "ivy", "--model", WORKER)
+    with pytest.raises(anthropic.PermissionDeniedError):
+        talk.send("On a colleague's terms.")
+    assert said(talk.interrupt(talk.threads()[1].id)) == ["Done."]
+    assert "colleague" not in model.requests[-1].prompt
 
 
 def test_a_rate_limit_counts_a_consultation_as_no_call_of_the_executor(keyed, model):
@@ -142,17 +165,35 @@ def test_the_retention_policy_applies_to_agents(keyed):
         agents.create(name="a", model=EXECUTOR, tools=[asking])
 
 
-def test_no_content_is_readable_in_any_file(office, model):
+def postgresql_rows(url):
+    with psycopg.connect(url) as database:
+        tables = database.execute(
+            "SELECT schemaname, tablename FROM pg_tables"
+            " WHERE schemaname NOT IN ('pg_catalog', 'information_schema')"
+        ).fetchall()
+        assert ("dbos", "operation_outputs") in tables
+        every = SQL("SELECT * FROM {}").format
+        return repr([database.execute(every(Identifier(*name))).fetchall() for name in tables])
+
+
+@pytest.mark.parametrize("kept_by", ["office", "on_postgresql"])
+def test_no_content_is_readable_at_rest(request, model, kept_by):
+    gateway, gate = request.getfixturevalue(kept_by), Gate()
     model.queue(EXECUTOR, HttpError(529, MARKER), Reply(MARKER, call("advisor")))
-    model.queue(EXECUTOR, Reply(call("lookup", {"key": MARKER})))
+    model.queue(EXECUTOR, Reply(call("lookup", {"key": MARKER})), Reply(MARKER, fault=gate))
     model.queue(ADVISOR, MARKER)
     everywhere = {"name": MARKER, "system": MARKER, "metadata": {MARKER: MARKER}}
     tools, session = [{**LOOKUP, "description": MARKER}], {"title": MARKER}
-    talk = Talk(office.client, tools=tools, session=session, multiagent=advised_by(), **everywhere)
+    talk = Talk(gateway.client, tools=tools, session=session, multiagent=advised_by(), **everywhere)
     [use] = of_type(talk.turn(MARKER), "agent.custom_tool_use")
-    talk.turn(tool_result(use, MARKER))
+    talk.send(tool_result(use, MARKER))
+    gate.wait()  # In the middle of a run, DBOS has its rows and the session has the client's key.
 
-    written = b"".join(file.read_bytes() for file in office.folder.rglob("*") if file.is_file())
+    written = b"".join(file.read_bytes() for file in gateway.folder.rglob("*") if file.is_file())
+    if kept_by == "on_postgresql":
+        written += postgresql_rows(request.getfixturevalue("shared_database")).encode()
+    gate.open()
+    talk.settled()
     assert talk.id.encode() in written
     for secret in (MARKER, CLIENT_KEY):
         encoded = [base64.b64encode(b"x" * shift + secret.encode())[4:-4] for shift in range(3)]

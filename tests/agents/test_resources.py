@@ -1,4 +1,5 @@
 import uuid
+from base64 import urlsafe_b64encode
 from datetime import timedelta
 
 import anthropic
@@ -6,28 +7,20 @@ import pytest
 
 from tests.agents.talking import (
     LOOKUP,
-    SEALING_KEY,
     Talk,
     advised_by,
+    message,
     of_type,
     query,
     roster,
-    settings,
     toolset,
     until,
 )
-from tests.harness import ADVISOR, EXECUTOR, Gateway, Reply, Stall, dump, eventually, thinking
+from tests.harness import ADVISOR, EXECUTOR, Reply, Stall, dump, eventually, thinking
 
 OFF = {"type": "disabled"}
 ENTRY = {"type": "advisor", "model": ADVISOR}
 SWITCHES = {"type": "multiagent_20261001"}
-
-
-@pytest.fixture(scope="module")
-def on_postgresql(postgres, fake_anthropic):
-    config = settings(fake_anthropic, database_url=postgres.new_database())
-    with Gateway(config, env=SEALING_KEY) as gateway:
-        yield gateway
 
 
 @pytest.fixture(params=["office", "on_postgresql"], ids=["sqlite", "postgresql"])
@@ -162,6 +155,13 @@ def test_a_session_that_asks_for_what_is_not_offered_is_refused(client, fields, 
     assert list(client.beta.sessions.list()) == []
 
 
+def test_a_header_that_could_not_be_passed_on_is_refused(office):
+    route, events = f"/v1/sessions/{Talk(office.client).id}/events", {"events": [message("Go.")]}
+    response = office.http.post(route, json=events, headers={"anthropic-workspace-id": b"\xff"})
+    assert response.status_code == 400
+    assert "anthropic-workspace-id" in response.json()["error"]["message"]
+
+
 def test_an_environment_is_a_record(client):
     environments = client.beta.environments
     limited = {"type": "limited", "allowed_hosts": ["example.com"]}
@@ -193,7 +193,9 @@ def test_sessions_are_listed_in_pages_both_ways(client):
     first = sessions.list(limit=2)
     back = sessions.list(limit=2, page=sessions.list(limit=2, page=first.next_page).prev_page)
     assert ([each.id for each in back.data], back.prev_page) == (ids[:2:-1], None)
-    for wrong in ({"page": first.next_page, "order": "asc"}, {"page": "é"}, {"limit": 0}):
+    deep = urlsafe_b64encode(b'["desc",false,1,"a",' + b"[" * 5500).decode()
+    turned = {"page": first.next_page, "order": "asc"}
+    for wrong in (turned, {"page": "é"}, {"page": deep}, {"limit": 0}):
         with pytest.raises(anthropic.BadRequestError, match=next(iter(wrong))):
             sessions.list(**wrong)
 

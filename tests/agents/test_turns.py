@@ -1,3 +1,6 @@
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
 import anthropic
 import pytest
 
@@ -33,6 +36,13 @@ from tests.harness import (
 
 USE = "agent.custom_tool_use"
 PIXEL = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}}
+HIT = {
+    "type": "search_result",
+    "source": "https://a.example/",
+    "title": "Tower",
+    "content": [{"type": "text", "text": "330 metres."}],
+    "citations": {"enabled": True},
+}
 
 
 def test_a_message_gets_an_answer_and_the_next_turn_remembers_it(gateway, model):
@@ -97,6 +107,23 @@ def test_a_call_that_needs_confirmation_runs_only_once_it_is_allowed(office, mod
     assert "Too dear." in results[1]["content"][0]["text"]
 
 
+@pytest.mark.parametrize(
+    ("fields", "read"),
+    [
+        ({"content": [HIT, {"type": "text", "text": "One more."}]}, "330 metres."),
+        ({"content": [HIT, {**HIT, "citations": {"enabled": False}}]}, "https://a.example/"),
+        ({"content": [], "is_error": True}, "The call failed."),
+    ],
+    ids=["a search result and text", "two citation settings", "an empty error"],
+)
+def test_a_result_that_messages_would_refuse_reaches_the_model(office, model, fields, read):
+    model.queue(EXECUTOR, Reply(call("lookup")))
+    talk = Talk(office.client, tools=[LOOKUP])
+    [use] = of_type(talk.turn("Go."), USE)
+    assert said(talk.turn({**tool_result(use), **fields})) == ["OK."]
+    assert read in model.requests[-1].prompt
+
+
 def test_a_consultation_beside_a_custom_call_follows_its_result(gateway, model):
     model.queue(EXECUTOR, Reply(call("advisor"), call("lookup")), "Done.")
     talk = Talk(gateway.client, tools=[LOOKUP], multiagent=advised_by())
@@ -127,6 +154,37 @@ def test_a_message_sent_during_a_turn_is_queued_and_then_read(office, model):
     events = talk.settled()
     assert said(events) == ["First.", "Second."]
     assert all(event.processed_at for event in events)
+
+
+def test_clients_that_send_at_once_lose_and_double_nothing(office, model):
+    model.queue(EXECUTOR, Reply(call("lookup")))
+    talk = Talk(office.client, tools=[LOOKUP])
+    [use] = of_type(talk.turn("Go."), USE)
+    words = [f"<{number}>" for number in range(16)]
+
+    def answer_and_say(each):
+        with suppress(anthropic.BadRequestError):
+            talk.send(tool_result(use))
+        talk.send(each)
+
+    with ThreadPoolExecutor(8) as clients:
+        list(clients.map(answer_and_say, words))
+    events = talk.settled()
+    assert len(of_type(events, "user.custom_tool_result")) == 1
+    assert {model.requests[-1].prompt.count(each) for each in ("Found it.", *words)} == {1}
+    assert len(of_type(events, "span.model_request_end")) == len(model.requests)
+    assert all(event.processed_at for event in events)
+
+
+def test_deleting_just_after_an_interrupt_still_stops_the_model(office, model):
+    stall = Stall()
+    model.queue(EXECUTOR, Reply("A long story", fault=stall))
+    talk = Talk(office.client)
+    talk.send("Tell all.")
+    stall.wait()
+    talk.send({"type": "user.interrupt"})
+    talk.sessions.delete(talk.id)
+    assert model.requests[0].hung_up.wait(5)
 
 
 def test_an_interrupt_stops_the_model_and_the_next_message_redirects_it(office, model):
@@ -180,6 +238,12 @@ def test_a_lasting_failure_ends_the_turn_but_not_the_session(office, model, stat
     assert events[-1].stop_reason.type == "retries_exhausted"
     assert said(talk.turn("Again.")) == ["OK."]
     assert "First." in model.requests[-1].prompt
+
+
+def test_the_usage_before_idle_includes_calls_that_failed(office, model):
+    cut_off = Reply("Half", usage={"input_tokens": 100}, fault=ErrorEvent(400))
+    model.queue(EXECUTOR, cut_off)
+    assert Talk(office.client).turn("Go.")[-2].usage.input_tokens == 100
 
 
 def test_an_image_that_the_upstream_refuses_does_not_spoil_the_session(office, model):
@@ -268,6 +332,7 @@ def test_previews_add_up_to_the_message_that_follows(office, model):
     assert {piece.event_id for piece in pieces} == {start.event.id} == {whole.id}
     assert "".join(piece.delta.content.text for piece in pieces) == whole.content[0].text
     assert said(events) == ["One, two, three. Four."]
+    assert model.requests[0].body["stream"] is True
     assert talk.history() == [event for event in events if not event.type.startswith("event_")]
 
 

@@ -35,7 +35,7 @@ class Draft:
         self.session = session
         self.agent = agent
         self.threads = {thread.id: thread for thread in threads}
-        """Those that have not terminated."""
+        """Those that have not terminated, and any that the change asked for by name."""
         self.events: list[Event] = []
         self.entries: list[tuple[str, int, Json]] = []
         """Additions to transcripts: the thread, the position, and a message as Messages has it."""
@@ -75,8 +75,8 @@ class Draft:
             self.entries.append((thread.id, thread.length, {"role": role, "content": content}))
             thread.length += 1
 
-    def charge(self, thread: Thread | None, spend: Spend) -> None:
-        for total in (self.session.spend, thread.spend) if thread else (self.session.spend,):
+    def charge(self, thread: Thread, spend: Spend) -> None:
+        for total in (self.session.spend, thread.spend):
             usage.add(total.counts, spend.counts)
             total.nanodollars += spend.nanodollars
             total.unpriced |= spend.unpriced

@@ -121,9 +121,20 @@ def receive(draft: Draft, events: list[Json]) -> list[Event]:
 
 
 def _said(event: Json) -> list[Block]:
-    """Upstreams refuse blank text, and would then refuse every later turn as well."""
-    blocks = event.get("content") or ()
+    """What the model is shown. An upstream that refused it would refuse every later turn too.
+
+    They refuse blank text, and search results that have other blocks beside them or that differ in
+    their citation settings. Agents' messages show no citations, so plain text loses nothing.
+    """
+    blocks = map(_search_result_as_text, event.get("content") or ())
     return [block for block in blocks if block["type"] != "text" or block["text"].strip()]
+
+
+def _search_result_as_text(block: Block) -> Block:
+    if block["type"] != "search_result":
+        return block
+    passages = (each["text"] for each in block["content"])
+    return text("\n".join([block["title"], block["source"], *passages]))
 
 
 def _fields(event: Json) -> Json:
@@ -183,7 +194,10 @@ def _confirmation(draft: Draft, event: Json, path: Path) -> Event:
 def _result(draft: Draft, event: Json, path: Path) -> Event:
     thread, call = _waiting(draft, event, "custom_tool_use_id", "result", path)
     echo = draft.publish(thread, event["type"], **_fields(event))
-    turns.answer(call, _said(event), failed=bool(event.get("is_error")))
+    failed = bool(event.get("is_error"))
+    # The Claude API refuses an error that says nothing.
+    content = _said(event) or ([text("The call failed.")] if failed else [])
+    turns.answer(call, content, failed=failed)
     turns.advance(draft, thread)
     return echo
 

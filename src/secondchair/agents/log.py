@@ -1,7 +1,7 @@
 """The one way in which a session changes."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Protocol, TypeVar
 
 import sqlalchemy as sa
@@ -27,11 +27,16 @@ class Log:
         self._queue = queue
 
     async def commit(
-        self, owner: str, session: str | Draft, change: Callable[[Draft], T]
+        self,
+        owner: str,
+        session: str | Draft,
+        change: Callable[[Draft], T],
+        also: Collection[str] = (),
     ) -> tuple[T, Draft]:
         """Change a stored session, or store a new one. Events are published once they are safe.
 
         `change` runs on another thread, with the session locked. If it raises, nothing is stored.
+        It sees the live threads, and those named in `also`.
         """
         cipher, loop = self._storage.cipher(owner), asyncio.get_running_loop()
 
@@ -40,7 +45,7 @@ class Log:
                 draft, before = session, rows.Before({}, {})
                 rows.add_session(cipher, draft.session, draft.agent, connection)
             else:
-                draft, before = rows.load(cipher, session, connection)
+                draft, before = rows.load(cipher, session, also, connection)
             runs = draft.runs()
             result = change(draft)
             draft.settle()

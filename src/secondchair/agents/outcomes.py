@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from itertools import islice, takewhile
 
 from msgspec import Struct
+from multidict import CIMultiDict
 
 from secondchair.agents import delegation, toolset, turns
 from secondchair.agents.draft import Draft, stopped
 from secondchair.agents.fields import now
 from secondchair.agents.roster import members_of
-from secondchair.agents.state import Call, Spend, Thread, Work, agent_of
+from secondchair.agents.state import Call, Thread, Work, agent_of
 from secondchair.wire.blocks import ADVISOR, RESULT_TYPES, Block, is_ours, new_id, text, text_of
 from secondchair.wire.codec import Json
 from secondchair.wire.errors import ApiError
@@ -45,7 +46,6 @@ class Round(Struct):
     """One reply of the executor."""
 
     message: Json
-    spend: Spend
     event_ids: dict[int, str]
     """For each block that opens an `agent.message` or is thinking, the id that previews gave it."""
     forgot_thinking: bool
@@ -58,14 +58,12 @@ class Result(Struct):
     block: Block
     shown: list[Block]
     failed: bool
-    spend: Spend
 
 
 def replied(reply: Round, max_rounds: int, draft: Draft, thread: Thread) -> None:
     message = reply.message
     reason = message["stop_reason"]
     content = _usable(message["content"], reason)
-    draft.charge(thread, reply.spend)
     _show(draft, thread, content, reply.event_ids)
     turns.end_span(draft, thread, message["usage"], failed=False)
     if reply.forgot_thinking:
@@ -107,12 +105,10 @@ def ran(result: Result, draft: Draft, thread: Thread) -> None:
     thread.calls.remove(call)
     draft.write(thread, "assistant", [result.block])
     if call.name != ADVISOR:
-        draft.charge(thread, result.spend)
         shown = {"content": result.shown, "is_error": result.failed}
         draft.emit(thread, "agent.tool_result", tool_use_id=call.event, **shown)
     else:
         consultation = draft.threads[call.event]
-        draft.charge(consultation, result.spend)
         if result.failed:
             draft.set_status(consultation, "terminated")
         else:
@@ -129,10 +125,9 @@ def failed(
     if thread.work and thread.work.kind == "model":
         turns.end_span(draft, thread, {}, failed=True)
     kind = _ERROR_TYPES.get(error.status, "model_request_failed_error")
-    headers = {name.lower(): value for name, value in error.headers.items()}
-    asked = int(after) if (after := headers.get("retry-after", "")).isdecimal() else 0
+    asked = error.retry_after or 0
     may_pass = error.status in (408, 409, 429) or error.status >= 500
-    hopeless = headers.get("x-should-retry") == "false" or asked > _LONGEST_WAIT
+    hopeless = asked > _LONGEST_WAIT or CIMultiDict(error.headers).get("x-should-retry") == "false"
 
     if error.status in (400, 413) and media:
         # The transcript only grows, so one bad image would otherwise fail every later turn.

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from msgspec import Meta, Struct, field
 
 from secondchair.agents.fields import EPOCH, Id
-from secondchair.wire.codec import Json, encode
+from secondchair.wire.codec import Json, decode, encode
 from secondchair.wire.errors import invalid
 
 Order = Literal["asc", "desc"]
@@ -47,6 +47,9 @@ class _Cursor(Struct, array_like=True):
     back: bool
     number: _Number
     id: Id
+
+
+_CURSORS = msgspec.json.Decoder(_Cursor)
 
 
 def listed(table: sa.Table, owner: str, listing: Listing) -> list[sa.ColumnElement[bool]]:
@@ -90,7 +93,7 @@ def _read_cursor(listing: Listing) -> _Cursor | None:
     if not listing.page:
         return None
     try:
-        cursor = msgspec.json.decode(urlsafe_b64decode(listing.page), type=_Cursor)
+        cursor = decode(urlsafe_b64decode(listing.page), _CURSORS)
     except ValueError:
         raise invalid(["page"], "this is not a cursor. Pass next_page as it came.") from None
     if cursor.order != listing.order:

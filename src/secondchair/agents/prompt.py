@@ -16,8 +16,9 @@ from secondchair.agents.state import Thread
 from secondchair.engine.caller import Caller
 from secondchair.engine.engine import Engine
 from secondchair.engine.tool import ServerTool
-from secondchair.policy.plan import Plan
+from secondchair.policy.plan import Plan, Refusal
 from secondchair.policy.planner import Planner
+from secondchair.tools.advisor.tool import STAND_IN, Advisor
 from secondchair.web.domains import Domains, Rule, host_of
 from secondchair.wire.advisor import ADVISOR_BETA, ADVISOR_TYPE
 from secondchair.wire.blocks import (
@@ -31,7 +32,7 @@ from secondchair.wire.blocks import (
 )
 from secondchair.wire.codec import Json
 from secondchair.wire.errors import ApiError, Path, invalid
-from secondchair.wire.record import Record
+from secondchair.wire.record import Record, ToolRun
 from secondchair.wire.request import Request
 
 _WEB_TYPES = {WEB_SEARCH: "web_search_20250305", WEB_FETCH: "web_fetch_20250910"}
@@ -87,10 +88,26 @@ def request(engine: Engine, agent: Json, coordinator: Json, messages: list[Json]
     body = {
         "model": model["id"],
         "max_tokens": min(max_tokens, cap or max_tokens),
+        "stream": True,
         "messages": messages,
         **{key: value for key, value in optional.items() if value},
     }
     return Request.of(body, betas=tuple(betas))
+
+
+def plan_step(engine: Engine, asked: Request, caller: Caller, record: Record) -> Plan:
+    """An advisor that may no longer be used costs the agent its consultations, not its turn."""
+    try:
+        return engine.plan(asked, caller, record)
+    except Refusal as refusal:
+        record.decisions += refusal.decisions
+        *others, last = asked.body.get("tools") or [{}]
+        if last.get("type") != ADVISOR_TYPE:
+            raise
+    # The executor's prompt stays as it was, and no advisor is among the plan's destinations.
+    unadvised = Request.of({**asked.body, "tools": [*others, STAND_IN]}, betas=asked.betas)
+    plan = engine.plan(unadvised, caller, record)
+    return replace(plan, local={**plan.local, ADVISOR: last})
 
 
 def conversation(transcript: list[Json], thread: Thread) -> list[Json]:
@@ -117,7 +134,7 @@ def bounded_tools(
     engine: Engine, plan: Plan, agent: Json, coordinator: Json, hosts: list[str] | None
 ) -> dict[str, Callable[..., ServerTool]]:
     """The web tools, held to the lists of the coordinator and the environment as well."""
-    bounded: dict[str, Callable[..., ServerTool]] = {}
+    bounded: dict[str, Callable[..., ServerTool]] = {} if plan.advisors else {ADVISOR: _Barred}
     for tool in toolset.enabled(agent):
         name = tool["name"]
         if tool["type"] not in _WEB_TYPES:
@@ -139,6 +156,12 @@ def bounded_tools(
                 f" lists. Drop that setting, or configure the gateway to run {name} itself.",
             )
     return bounded
+
+
+class _Barred(Advisor):
+    async def run(self, call: Block, run: ToolRun) -> list[Block]:
+        run.cause = "the policy refuses the advisor"
+        return [self.error(call, "unavailable")]
 
 
 class Vetting:

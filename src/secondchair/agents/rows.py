@@ -1,5 +1,6 @@
 """Sessions to and from their rows. Everything here blocks."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -101,10 +102,14 @@ def add_session(cipher: Cipher, new: Session, agent: Json, connection: sa.Connec
     connection.execute(snapshots.insert(), {"session": new.id, "body": ""})
 
 
-def load(cipher: Cipher, session_id: str, connection: sa.Connection) -> tuple[Draft, Before]:
-    """Lock a session until the transaction ends."""
+def load(
+    cipher: Cipher, session_id: str, also: Collection[str], connection: sa.Connection
+) -> tuple[Draft, Before]:
+    """Lock a session until the transaction ends. `also` names threads that may have terminated."""
     stored, agent = session(cipher, session_id, connection, lock=True)
     live = [open_thread(cipher, row) for row in connection.execute(_LIVE, {"wanted": session_id})]
+    ended = set(also) - {each.id for each in live}
+    live += (thread(cipher, session_id, each, connection) for each in ended)
     live.sort(key=lambda each: each.created_at)
     return Draft(stored, agent, live), Before(agent, {each.id: encode(each) for each in live})
 

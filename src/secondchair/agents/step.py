@@ -7,7 +7,7 @@ step for tools stops reading after the last result, and a step for the executor 
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from functools import partial
 from typing import Protocol
 
@@ -22,7 +22,7 @@ from secondchair.agents.fields import now
 from secondchair.agents.log import Log
 from secondchair.agents.metering import Meter
 from secondchair.agents.previews import Previews
-from secondchair.agents.state import Session, Thread, agent_of
+from secondchair.agents.state import Session, Spend, Thread, agent_of
 from secondchair.agents.storage import Storage
 from secondchair.engine import loop
 from secondchair.engine.caller import Caller
@@ -31,7 +31,7 @@ from secondchair.engine.history import upstream_id
 from secondchair.engine.turn import Turn
 from secondchair.policy.plan import Target
 from secondchair.store.prices import Prices
-from secondchair.wire.blocks import RESULT_TYPES, Block, blocks_of, error_code, text
+from secondchair.wire.blocks import Block, blocks_of, error_code, text
 from secondchair.wire.codec import Json
 from secondchair.wire.errors import ApiError, describe_crash
 from secondchair.wire.events import BlockStart
@@ -107,7 +107,9 @@ class _Step:
         self._job = job
         self._work = job.thread.work
         self._record = Record(new_request_id(), ENDPOINT, tenant=job.session.sponsor.tenant)
-        self._meter = Meter(self._record, services.prices)
+        self._meter = Meter(self._record, services.prices, job.thread)
+        self._owed: list[tuple[str, Spend]] = []
+        self._storing = asyncio.Lock()
         self._goes_on = True
 
     async def take(self) -> bool:
@@ -119,11 +121,9 @@ class _Step:
         finally:
             self._record.seconds = self._record.now()
             self._services.operations.finish(self._record)
-        if self._meter.owes():
-            # A call that failed or was interrupted is billed all the same.
-            payer = self._job.thread.id if self._work.kind == "model" else ""
-            spend = self._meter.take()
-            await self._commit(lambda draft: draft.charge(draft.threads.get(payer), spend))
+        self._owed += self._meter.take()
+        if self._owed:
+            await self._store()  # A call that was interrupted is billed all the same.
         return self._goes_on
 
     async def _wait(self) -> None:
@@ -159,7 +159,7 @@ class _Step:
         agent = job.agent if job.thread.kind == "primary" else agent_of(job.thread, job.agent)
         messages = prompt.conversation(job.transcript, job.thread)
         request = prompt.request(engine, agent, job.agent, messages)
-        plan = engine.plan(request, caller, self._record)
+        plan = prompt.plan_step(engine, request, caller, self._record)
         tools = prompt.bounded_tools(engine, plan, agent, job.agent, job.session.allowed_hosts)
         return engine.start(plan, caller, self._record, max_rounds=1, tools=tools)
 
@@ -171,41 +171,46 @@ class _Step:
                 whole.add(events)
                 previews.add(events)
         asked_twice = len(self._record.calls) > 1
-        reply = outcomes.Round(whole.message, self._meter.take(), previews.event_ids, asked_twice)
+        reply = outcomes.Round(whole.message, previews.event_ids, asked_twice)
         await self._store(partial(outcomes.replied, reply, self._settings.max_rounds))
 
     async def _run_tools(self, turn: Turn) -> None:
         async with aclosing(loop.events(turn)) as stream:
             async for events in stream:
                 for block in (e.content_block for e in events if isinstance(e, BlockStart)):
-                    spend = self._meter.take(RESULT_TYPES[block["type"]])
                     failed = error_code(block) is not None
-                    result = outcomes.Result(block, _shown(turn, block), failed, spend)
+                    result = outcomes.Result(block, _shown(turn, block), failed)
                     if not await self._store(partial(outcomes.ran, result)):
                         return
 
-    async def _store(self, outcome: Outcome) -> bool:
-        """Returns whether there is more of this work to do."""
+    async def _store(self, outcome: Outcome | None = None) -> bool:
+        """Charge for what has been used. Returns whether there is more of this work to do."""
 
         def change(draft: Draft) -> bool:
-            # Work that was interrupted, or that another worker finished first, stores nothing.
+            for payer, spend in self._owed:
+                draft.charge(draft.threads[payer], spend)
+            # Work that was interrupted, or that another worker finished first, has no outcome.
             thread = draft.threads.get(self._job.thread.id)
-            if thread is None or thread.work != self._work:
+            if outcome is None or thread is None or thread.work != self._work:
                 return False
             outcome(draft, thread)
             return thread.work == self._work
 
-        return bool(await self._commit(change))
+        async with self._storing:
+            self._owed += self._meter.take()
+            more, self._owed = await self._commit(change), []
+        return more
 
-    async def _commit(self, change: Callable[[Draft], bool | None]) -> bool | None:
+    async def _commit(self, change: Callable[[Draft], bool]) -> bool:
         """What has been paid for waits here for as long as the database is away."""
-        job = self._job
+        job, commit = self._job, self._services.log.commit
+        payers = [payer for payer, _ in self._owed]
         while True:
             try:
-                more, draft = await self._services.log.commit(job.owner, job.session.id, change)
+                more, draft = await commit(job.owner, job.session.id, change, payers)
             except ApiError as error:
                 if error.status == 404:
-                    return None
+                    return False
                 log.warning("%s waits to be stored: %s", self._record.id, error.cause)
                 await asyncio.sleep(_PAUSE_FOR_DATABASE)
             else:
@@ -231,12 +236,20 @@ class _Step:
     async def _stop_if_replaced(self, watch: Watch, work: asyncio.Task[None]) -> None:
         job, storage = self._job, self._services.storage
         current = partial(rows.thread, storage.cipher(job.owner), job.session.id, job.thread.id)
-        with suppress(ApiError):
-            while not watch.ended:
-                await watch.wait()
-                interrupted = any(each["type"] == "user.interrupt" for each in await watch.take())
+        interrupted = False
+        while not watch.ended:
+            try:
                 if interrupted and (await storage.read(current)).work != self._work:
                     break
+                interrupted = False
+                await watch.wait()
+                interrupted = any(each["type"] == "user.interrupt" for each in await watch.take())
+            except ApiError as error:
+                if error.status == 404:
+                    break
+                await asyncio.sleep(_PAUSE_FOR_DATABASE)
+        # Cancelled in the middle of a commit, it could not tell whether it had been charged.
+        async with self._storing:
             work.cancel()
 
 

@@ -7,6 +7,8 @@ from typing import TypeVar
 import msgspec
 from multidict import MultiMapping
 
+from secondchair.agents import definition
+from secondchair.agents.draft import Draft
 from secondchair.agents.prompt import Vetting
 from secondchair.agents.state import Sponsor
 from secondchair.agents.step import Services
@@ -53,7 +55,21 @@ class Asking:
             each.platform == "anthropic" and not each.holds_credentials for each in upstreams
         )
         headers = {name: caller.headers[name] for name in _PASSED_ON if name in caller.headers}
+        for name, value in headers.items():
+            if not value.isascii():
+                raise invalid([name], "this header is not ASCII. Check how it was copied.")
         return Sponsor(caller.tenant, caller.key, headers if needed else {})
+
+    def take_on(self, draft: Draft) -> None:
+        """Put a session's next steps on this caller's terms.
+
+        What a key adds stays in the conversation, and would go on later under a colleague's. So it
+        may add only to a session that it could have created.
+        """
+        session = draft.session
+        if session.sponsor.key != self.caller.key:
+            definition.vet(draft.agent, self.vetting, session.allowed_hosts, ("agent",))
+        session.sponsor = self.sponsor()
 
 
 def _owner(caller: Caller, config: Config) -> str:

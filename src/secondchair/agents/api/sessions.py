@@ -107,13 +107,13 @@ async def update(asking: Asking, session_id: str) -> Json:
         fields = ("agent", "budget", "metadata", "title")
         if changed := {key: after[key] for key in fields if after[key] != before[key]}:
             draft.emit(draft.primary, "session.updated", **changed)
-        for thread in draft.live() if "agent" in changed else ():
-            thread.thinks_from = thread.length
-        if "budget" in changed:
-            session.sponsor = asking.sponsor()
-            for thread in draft.live():
-                if thread.reason == "budget_reached":
-                    turns.advance(draft, thread)
+        if changed.keys() & {"agent", "budget"}:
+            asking.take_on(draft)
+        for thread in draft.live():
+            if "agent" in changed:
+                thread.thinks_from = thread.length
+            if "budget" in changed and thread.reason == "budget_reached":
+                turns.advance(draft, thread)
 
     _, draft = await asking.services.log.commit(asking.owner, session_id, change)
     return show_session(draft.session, draft.agent)

@@ -43,7 +43,9 @@ async def send(asking: Asking, session_id: str) -> Json:
         await asking.services.storage.read(partial(_find, asking, session_id, named))
 
     def change(draft: Draft) -> list[Event]:
-        draft.session.sponsor = asking.sponsor()
+        # An interrupt asks for no work, so whatever goes on keeps the terms that it had.
+        if any(each["type"] != "user.interrupt" for each in sent):
+            asking.take_on(draft)
         return inputs.receive(draft, sent)
 
     echoes, _ = await asking.services.log.commit(asking.owner, session_id, change)
@@ -79,6 +81,8 @@ async def stream(
         while not watch.done:
             await watch.wait()
             if batch := await watch.take():
+                # A stream has no end of its own, and must not outlast its key.
+                await services.operations.resume(asking.caller.key, asking.caller.headers)
                 yield b"".join(sse.frame(event["type"], encode(event)) for event in batch)
 
 
