@@ -143,8 +143,10 @@ def test_a_budget_stops_the_very_next_request_and_counts_each_cost_once(gateway,
 
 
 def test_a_key_with_a_budget_cannot_use_a_model_that_has_no_price(client, model):
-    with pytest.raises(anthropic.PermissionDeniedError, match="has no price"):
-        ask(client(budget=NANO), model="claude-opus-9")
+    limited = client(budget=NANO)
+    for params in ({"model": "claude-opus-9"}, {"tools": [advisor_tool("claude-opus-9")]}):
+        with pytest.raises(anthropic.PermissionDeniedError, match="has no price"):
+            ask(limited, **params)
     assert not model.requests
 
 
