@@ -19,7 +19,7 @@ from tests.agents.talking import (
     tool_result,
     toolset,
 )
-from tests.harness import ADVISOR, HttpError, Reply, Stall, call
+from tests.harness import ADVISOR, HttpError, Reply, Stall, call, eventually
 
 ASK = {"type": "always_ask"}
 TOOLS = [
@@ -83,3 +83,9 @@ def test_every_call_is_closed_and_the_session_can_go_on(gateway, model, seed):
         results = Counter(event.tool_use_id for event in of_type(own, "agent.tool_result"))
         assert results == Counter(event.id for event in of_type(own, "agent.tool_use"))
     assert talk.history()[-1].type == IDLE
+
+    def adds_up():
+        threads = sum(thread.usage.input_tokens for thread in talk.threads())
+        return threads == talk.retrieve().usage.input_tokens
+
+    eventually(adds_up)

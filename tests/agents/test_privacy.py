@@ -2,6 +2,7 @@
 
 import base64
 import re
+from contextlib import contextmanager
 
 import anthropic
 import psycopg
@@ -13,7 +14,10 @@ from secondchair.agents.storage import Cipher
 from secondchair.agents.tables import SCHEMA
 from secondchair.config import Config
 from secondchair.engine.keyring import Keyring
+from secondchair.store import keyring, ledger
 from secondchair.store.database import Database
+from secondchair.store.key import Terms
+from secondchair.store.prices import NANO
 from tests.agents.talking import (
     LOOKUP,
     WORKER,
@@ -45,9 +49,15 @@ from tests.operations.schemas import differences
 MARKER = "zebra-quartz-marker"
 
 
-def new_key(gateway, name, *options):
-    done = gateway.run("keys", "add", name, *options)
-    return gateway.sdk(re.search(r"sk-sc-[\w-]+", done.stdout)[0])
+@contextmanager
+def keys_of(gateway):
+    with ledger.opened(Config(state_dir=gateway.state_dir)) as database:
+        yield keyring.Keyring(database)
+
+
+def new_key(gateway, name, **terms):
+    with keys_of(gateway) as keys:
+        return gateway.sdk(keys.add(name, Terms(**terms)))
 
 
 @pytest.fixture(scope="module")
@@ -93,10 +103,10 @@ def assert_hidden(talk, stranger):
 
 
 def test_one_tenant_cannot_see_anothers_agents_or_sessions(keyed):
-    talk = Talk(new_key(keyed, "ann", "--tenant", "red"))
+    talk = Talk(new_key(keyed, "ann", tenant="red"))
     talk.turn("Private.")
-    assert_hidden(talk, new_key(keyed, "bob", "--tenant", "blue"))
-    talk.client = new_key(keyed, "cat", "--tenant", "red")
+    assert_hidden(talk, new_key(keyed, "bob", tenant="blue"))
+    talk.client = new_key(keyed, "cat", tenant="red")
     assert said(talk.turn("A colleague here.")) == ["OK."]
 
 
@@ -108,7 +118,7 @@ def test_without_gateway_keys_each_clients_own_key_keeps_its_sessions_apart(offi
 
 
 def test_a_keys_terms_bind_every_step_and_stream_and_each_step_is_in_the_ledger(keyed, model):
-    client = new_key(keyed, "dan", "--model", EXECUTOR, "--model", ADVISOR)
+    client = new_key(keyed, "dan", models=(EXECUTOR, ADVISOR))
     with pytest.raises(anthropic.PermissionDeniedError):
         client.beta.agents.create(name="a", model=WORKER)
     gate = Gate()
@@ -119,7 +129,8 @@ def test_a_keys_terms_bind_every_step_and_stream_and_each_step_is_in_the_ledger(
         talk.send("Go.")
         until(stream, "session.thread_status_running")
         gate.wait()
-        keyed.run("keys", "revoke", "dan")
+        with keys_of(keyed) as keys:
+            keys.revoke("dan")
         headers = client.auth_headers
         eventually(lambda: keyed.http.get("/v1/agents", headers=headers).status_code == 401)
         gate.open()
@@ -140,7 +151,7 @@ def test_a_key_adds_only_to_sessions_that_it_could_have_created(keyed, model):
     talk = Talk(new_key(keyed, "hal"), multiagent=advised_by())
     talk.send("Go.")
     stall.wait()
-    talk.client = new_key(keyed, "ivy", "--model", WORKER)
+    talk.client = new_key(keyed, "ivy", models=(WORKER,))
     with pytest.raises(anthropic.PermissionDeniedError):
         talk.send("On a colleague's terms.")
     assert said(talk.interrupt(talk.threads()[1].id)) == ["Done."]
@@ -149,10 +160,18 @@ def test_a_key_adds_only_to_sessions_that_it_could_have_created(keyed, model):
 
 def test_a_rate_limit_counts_a_consultation_as_no_call_of_the_executor(keyed, model):
     model.queue(EXECUTOR, Reply(call("advisor")), "Done.")
-    talk = Talk(new_key(keyed, "fay", "--rate", f"{EXECUTOR}=2/day"), multiagent=advised_by())
+    talk = Talk(new_key(keyed, "fay", rates={EXECUTOR: "2/day"}), multiagent=advised_by())
     assert said(talk.turn("Go.")) == ["Done."]
     [error] = of_type(talk.turn("Again."), "session.error")
     assert error.error.type == "model_rate_limited_error"
+
+
+def test_a_keys_budget_stops_a_session_in_the_middle_of_a_turn(keyed, model):
+    model.respond(EXECUTOR, lambda _: Reply(call("list"), usage={"input_tokens": 100_000}))
+    events = Talk(new_key(keyed, "joe", budget=NANO // 2)).turn("Go.")
+    [error] = of_type(events, "session.error")
+    assert "has spent its $0.50" in error.error.message
+    assert len(model.requests) == 2
 
 
 def test_the_retention_policy_applies_to_agents(keyed):
@@ -209,8 +228,8 @@ def test_a_clients_own_key_is_kept_only_while_its_session_works(office, model):
         [(owner, body)] = query(
             office, "SELECT owner, body FROM agent_sessions WHERE id=?", talk.id
         )
-        keyring = Keyring.load(Config(state_dir=office.state_dir))
-        return CLIENT_KEY in repr(Cipher(keyring, owner).open(body, talk.id, Session))
+        sealing = Keyring.load(Config(state_dir=office.state_dir))
+        return CLIENT_KEY in repr(Cipher(sealing, owner).open(body, talk.id, Session))
 
     assert not kept()
     talk.send("Go.")

@@ -203,6 +203,12 @@ def test_an_interrupt_stops_the_model_and_the_next_message_redirects_it(office, 
     assert said(redirected) == ["Short."]
 
 
+def test_a_message_that_is_interrupted_in_its_own_request_still_ends_idle(office, model):
+    events = Talk(office.client).turn("Go.", {"type": "user.interrupt"})
+    assert outline(events) == ["user.message", RUNNING, "user.interrupt", IDLE]
+    assert model.requests == []
+
+
 def test_an_interrupt_closes_the_calls_that_wait(office, model):
     model.queue(EXECUTOR, Reply(call("lookup"), call("advisor")))
     talk = Talk(office.client, tools=[LOOKUP], multiagent=advised_by())

@@ -108,12 +108,10 @@ def receive(draft: Draft, events: list[Json]) -> list[Event]:
         "user.custom_tool_result": _result,
     }
     echoes = [handlers[each["type"]](draft, each, ("events", i)) for i, each in enumerate(events)]
-    primary = draft.primary
-    primary.rounds = 0
+    draft.primary.rounds = 0
     # Only now, so that the model is shown all the messages of one request together.
-    if not primary.working and any(letter.wakes for letter in primary.inbox):
-        turns.advance(draft, primary)
-    queued = {letter.seq for letter in primary.inbox}
+    turns.wake(draft, draft.primary)
+    queued = {letter.seq for letter in draft.primary.inbox}
     for echo in echoes:
         if echo.seq in queued:
             echo.processed_at = None
@@ -156,6 +154,8 @@ def _message(draft: Draft, event: Json, path: Path) -> Event:
 
 
 def _interrupt(draft: Draft, event: Json, path: Path) -> Event:
+    # A message earlier in this request begins a turn, whose end its client will wait for.
+    turns.wake(draft, draft.primary)
     named = event.get("session_thread_id")
     echo = draft.emit(draft.primary, event["type"], session_thread_id=named)
     for thread in draft.live():

@@ -92,7 +92,7 @@ def replied(reply: Round, max_rounds: int, draft: Draft, thread: Thread) -> None
         if thread.kind == "child":
             said = text_of(content)
             delegation.report(draft, thread, [text(said if said.strip() else "(No report.)")])
-        if any(letter.wakes for letter in thread.inbox):
+        if thread.has_input:
             turns.advance(draft, thread)
         else:
             turns.halt(draft, thread, stopped("end_turn"))

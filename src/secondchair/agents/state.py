@@ -103,6 +103,10 @@ class Thread(Struct):
         return self.status in ("running", "rescheduling")
 
     @property
+    def has_input(self) -> bool:
+        return any(letter.wakes for letter in self.inbox)
+
+    @property
     def waiting_for(self) -> list[str]:
         return [call.event for call in self.calls if call.waits]
 

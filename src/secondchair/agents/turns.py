@@ -20,7 +20,11 @@ INTERRUPTED = "The call was interrupted before it finished."
 def deliver(draft: Draft, thread: Thread, letter: Letter) -> None:
     """Queue input. A thread that is at work reads it before its next model call."""
     thread.inbox.append(letter)
-    if letter.wakes and not thread.working and not thread.waiting_for:
+    wake(draft, thread)
+
+
+def wake(draft: Draft, thread: Thread) -> None:
+    if thread.has_input and not thread.working:
         advance(draft, thread)
 
 
