@@ -1,5 +1,4 @@
 import random
-import time
 from datetime import UTC, datetime
 
 import genai_prices
@@ -41,7 +40,7 @@ def test_every_listed_model_costs_what_genai_prices_says(upstream, provider):
     for model in models:
         for size in (1000, 90_000, 400_000):
             fresh, read, short, long, output = (dice.randrange(size) for _ in range(5))
-            at, speed = time.time() - dice.randrange(3 * 10**7), dice.choice(["fast", "standard"])
+            at, speed = 1_798_900_000 - dice.randrange(3 * 10**7), dice.choice(["fast", "standard"])
             call = model_call(
                 model,
                 upstream=upstream,

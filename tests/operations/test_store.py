@@ -153,3 +153,12 @@ def test_the_indexes_of_rare_requests_hold_only_those(database):
     where = f"{database.engine.name}_where"
     partial = {each["name"] for each in indexes if where in each.get("dialect_options", {})}
     assert partial == {f"ledger_requests_{name}" for name in tables.SHOWN}
+
+
+def test_paging_meets_each_entry_once_whatever_its_time(database):
+    times = [1_800_000_000 + random.Random(number // 2).random() for number in range(200)]
+    written = write(database, *(record(at=at) for at in times))
+    seen = [""]
+    for _ in written:
+        seen += [entry.id for entry in Reports(database).latest(1, before=seen[-1])]
+    assert sorted(seen[1:]) == sorted(entry.id for entry in written)

@@ -104,11 +104,12 @@ class Reports:
         )
         return self._rows(query.group_by(*groups).order_by(times.desc(), *groups).limit(limit))
 
-    def latest(self, limit: int, shown: str = "", before: float | None = None) -> list[Entry]:
-        """The newest entries of any day. `shown` is a key of `tables.SHOWN`."""
+    def latest(self, limit: int, shown: str = "", before: str = "") -> list[Entry]:
+        """The newest entries of any day. `shown` is a key of `tables.SHOWN`; `before`, an id."""
         where = [tables.SHOWN[shown]] if shown else []
-        if before is not None:
-            where.append(_requests.at < before)
+        # Times can be equal, and SQLite may read one a hair off the entry's own.
+        for (at,) in self._rows(sa.select(_requests.at).where(_requests.id == before).limit(1)):
+            where += [_requests.at <= at, (_requests.at < at) | (_requests.id < before)]
         return self._entries(where, limit)
 
     def entry(self, id: str) -> Entry | None:
@@ -116,7 +117,7 @@ class Reports:
 
     def _entries(self, where: Sequence[sa.ColumnElement[bool]], limit: int) -> list[Entry]:
         query = sa.select(sa.cast(_requests.entry, sa.Text)).where(*where)
-        rows = self._rows(query.order_by(_requests.at.desc()).limit(limit))
+        rows = self._rows(query.order_by(_requests.at.desc(), _requests.id.desc()).limit(limit))
         return [_ENTRY.decode(text) for (text,) in rows]
 
     def unsealings(self, limit: int) -> Sequence[sa.Row[*tuple[Any, ...]]]:

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import math
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -147,11 +146,7 @@ def _overview(reports: Reports, days: list[str]) -> dict[str, Any]:
 
 def _requests(reports: Reports, url: URL) -> dict[str, Any]:
     shown = url.query["show"] if url.query.get("show") in tables.SHOWN else ""
-    try:
-        before = float(url.query["before"])
-    except (KeyError, ValueError):
-        before = math.inf
-    entries = reports.latest(PAGE_ROWS + 1, shown, before if math.isfinite(before) else None)
+    entries = reports.latest(PAGE_ROWS + 1, shown, name(url.query.get("before", "")))
     return {"entries": entries[:PAGE_ROWS], "shown": shown, "more": len(entries) > PAGE_ROWS}
 
 
