@@ -23,6 +23,6 @@ check() {
 }
 
 check "$root/.venv/bin/python" "$wheel"
-check "$root/.venv/bin/python" "secondchair[all] @ git+file://$root"
+check "$root/.venv/bin/python" "secondchair[all] @ git+file://localhost$root"
 check "$newest/bin/python" "git+file://$root"
 check "$newest/bin/python" "${wheel}[all]"
