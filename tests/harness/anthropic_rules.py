@@ -117,6 +117,8 @@ def check_blocks(body, native, version):
         elif kind == "tool_result":
             kinds = {inner["type"] for inner in _blocks(block.get("content"))}
             require(kinds <= RESULT_CONTENT, f"{where}.content: cannot hold {sorted(kinds)}")
+            if block.get("is_error"):
+                require(kinds == {"text"}, f"{where}.content: an error must be text, and not empty")
             mixed = "search_result" in kinds and len(kinds) > 1
             require(not mixed, f"{where}.content: search results cannot mix with other blocks")
         elif kind == "search_result":
