@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from secondchair.lint.checker import Checker
+from secondchair.lint.documents import marked
 from secondchair.policy.rules import Policy
 from tests.lint.running import write
 from tests.lint.test_javascript import BOTH
@@ -61,3 +62,8 @@ def test_any_rearranged_program_is_answered(program, chance):
     for _ in range(2):
         tokens[chance.choice(values)] = chance.choice([tokens[chance.choice(values)], "[]", "{}"])
     assert_answered(write(name, "".join(tokens)))
+
+
+def test_a_dated_name_marks_a_file_and_other_numbers_do_not():
+    assert marked(b"row_2000 = 'teleport_20280101'")
+    assert not any(map(marked, (b"", b"row_20", b"row_202801011", b"row_20289901")))

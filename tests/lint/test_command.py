@@ -142,4 +142,4 @@ def test_checking_json_loads_no_parser_or_server_that_it_does_not_need():
     imports = subprocess.run([*command, write("a.json", SEARCH)], capture_output=True, text=True)
     loaded = {line.split("|")[-1].strip() for line in imports.stderr.splitlines()}
     assert "secondchair.policy.rules" in loaded
-    assert not loaded & {"yaml", "ast_grep_py", "pathspec", "aiohttp", "secondchair.config"}
+    assert not loaded & {"yaml", "tree_sitter", "pathspec", "aiohttp", "secondchair.config"}

@@ -247,3 +247,13 @@ def test_the_code_is_never_run(tmp_path):
     write("app.py", "open('ran', 'w')\ntool = {'type': 'web_search_20250305'}")
     assert check("app.py").status == 0
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_block_with_nothing_in_it_is_a_syntax_error():
+    assert check(write("app.py", "def ask():\n# claude\nask()\n")).codes == ["broken_file"]
+
+
+def test_columns_count_characters_and_not_bytes():
+    line = 'note = "{}"; tool = {{"type": "web_search_20260209"}}\n'
+    plain, wide = (check(write("app.py", line.format(note))).places for note in ("abc", "é検😀"))
+    assert plain and wide == plain

@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 
-from ahocorasick_rs import BytesAhoCorasick, MatchKind
+import hyperscan
 
 from secondchair.lint.data import json_text
 from secondchair.lint.data.bodies import read_stream
@@ -26,14 +26,14 @@ YAML = (".yaml", ".yml")
 SUFFIXES = frozenset((*GRAMMARS, *JSON, *LINES, *YAML, ".ipynb", ".sse"))
 UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
-# Leftmost matching searches for all of these at once with SIMD, twenty times faster than `re`.
-_MARKS = BytesAhoCorasick(
-    b"""claude nthropic max_tokens messages.create messages.stream messages.parse messages.tool
-    messages.count messages.thread messages.batches web_search web_fetch code_execution
-    "advisor" 'advisor' allowed_callers _toolset tool_search tool_use multiagent custom_id
-    beta.files beta.skills beta.sessions beta.environments""".split(),
-    MatchKind.LeftmostFirst,
-)
+# The first only begins a mark. A whole pattern for dates takes several times as long to compile.
+_WORDS = b"""_20 claude nthropic max_tokens messages.create messages.stream messages.parse
+    messages.tool messages.count messages.thread messages.batches web_search web_fetch
+    code_execution "advisor" 'advisor' allowed_callers _toolset tool_search tool_use multiagent
+    custom_id beta.files beta.skills beta.sessions beta.environments""".split()
+# Hyperscan looks for all the words in one pass, many times faster than `re`.
+_MARKS = hyperscan.Database()
+_MARKS.compile(_WORDS, ids=list(range(len(_WORDS))), literal=True)
 _DATED = re.compile(rb"_20[23]\d[01]\d[0-3]\d\b")
 _TEMPLATE = re.compile(rb"\{[{%]")
 _COMMENT = re.compile(rb"(?:^|[\s,{\[])/[/*]")
@@ -45,8 +45,15 @@ Located = tuple[Subject, Callable[[Path], Spot]]
 
 def marked(data: bytes) -> bool:
     """Whether the text could hold anything of Claude's. Most files go no further than this."""
-    found = _MARKS.find_matches_as_indexes(data) or _DATED.search(data)
-    return bool(found) or data.startswith(UTF_16)
+
+    def is_mark(word: int, start: int, end: int, flags: int, context: object) -> bool:
+        return word > 0 or bool(_DATED.match(data, end - len(_WORDS[0])))
+
+    try:
+        _MARKS.scan(data, is_mark)
+    except hyperscan.ScanTerminated:
+        return True
+    return data.startswith(UTF_16)
 
 
 def kind_of(path: str) -> str:

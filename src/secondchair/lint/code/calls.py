@@ -3,13 +3,11 @@
 import re
 from typing import Any
 
-from ast_grep_py import SgNode
-
 from secondchair.lint.code import operations, sdk
 from secondchair.lint.code.expressions import SELF, handles
 from secondchair.lint.code.scope import Scope
 from secondchair.lint.code.statements import Function, Statements
-from secondchair.lint.code.syntax import field, parts
+from secondchair.lint.code.syntax import Node
 from secondchair.lint.values import ABSENT, Either, Spot, Table, Unknown, either, options
 
 _ATTRIBUTES = ("attribute", "member_expression")
@@ -29,21 +27,21 @@ class Program(Statements):
         """The endpoint and body of each call of an SDK."""
 
     @handles("call", "call_expression", "new_expression")
-    def _call(self, node: SgNode, scope: Scope) -> Any:
-        callee, listed = field(node, "function", "constructor") or node, node.field("arguments")
-        at = self.at(node)
-        nodes = parts(listed) if listed and listed.kind().startswith("argument") else [listed]
-        if nodes and nodes[0] and callee.text() in _PARTIALS:
+    def _call(self, node: Node, scope: Scope) -> Any:
+        callee, listed = node.field("function", "constructor") or node, node.field("arguments")
+        at = node.start
+        nodes = listed.parts() if listed and listed.kind.startswith("argument") else [listed]
+        if nodes and nodes[0] and callee.text in _PARTIALS:
             callee, nodes = nodes[0], nodes[1:]
-        named = [each for each in nodes if each and each.kind() in _KEYWORDS]
+        named = [each for each in nodes if each and each.kind in _KEYWORDS]
         arguments = self.items([each for each in nodes if each and each not in named], scope)
         keywords = self.members(Table(at), named, scope)
 
         names, receiver = list[str](), callee
-        while receiver.kind() in _ATTRIBUTES:
-            receiver, *_, last = parts(receiver)
-            names.insert(0, last.text())
-        names.insert(0, receiver.text() if receiver.kind() == "identifier" else "")
+        while receiver.kind in _ATTRIBUTES:
+            receiver, *_, last = receiver.parts()
+            names.insert(0, last.text)
+        names.insert(0, receiver.text if receiver.kind == "identifier" else "")
         name = names[-1]
 
         if (route := sdk.route(names)) and self._send(route, callee, arguments, keywords, scope):
@@ -51,8 +49,8 @@ class Program(Statements):
         for address in options(arguments[0] if arguments else keywords.get("url")):
             if endpoint := sdk.posted_to(name, address):
                 self.sent.append((endpoint, Table(at)))
-        if callee.kind() in _ATTRIBUTES and parts(callee)[0].text() not in SELF:
-            owner = self.value(parts(callee)[0], scope)
+        if callee.kind in _ATTRIBUTES and callee.parts()[0].text not in SELF:
+            owner = self.value(callee.parts()[0], scope)
             target = operations.member(owner, name, at)
             if any(isinstance(option, Table | list) for option in options(owner)):
                 result = self._method(owner, name, arguments, keywords, scope)
@@ -84,12 +82,12 @@ class Program(Statements):
         return Unknown(at, name)
 
     @handles("decorated_definition")
-    def _decorated(self, node: SgNode, scope: Scope) -> Any:
-        *decorators, definition = parts(node)
-        values = [self.value(parts(decorator)[0], scope) for decorator in decorators]
+    def _decorated(self, node: Node, scope: Scope) -> Any:
+        *decorators, definition = node.parts()
+        values = [self.value(decorator.parts()[0], scope) for decorator in decorators]
         self.value(definition, scope)
         if (name := definition.field("name")) and isinstance(values[0], Table):
-            scope.names[name.text()] = values[0]
+            scope.names[name.text] = values[0]
 
     def _request(self, arguments: list[Any], keywords: Table) -> Table:
         """Python's keywords, or the object that JavaScript passes first."""
@@ -100,10 +98,10 @@ class Program(Statements):
         return table
 
     def _send(
-        self, route: sdk.Route, callee: SgNode, arguments: list[Any], keywords: Table, scope: Scope
+        self, route: sdk.Route, callee: Node, arguments: list[Any], keywords: Table, scope: Scope
     ) -> bool:
         for _ in range(route.depth):
-            callee = parts(callee)[0]
+            callee = callee.parts()[0]
         client, body = self.value(callee, scope), self._request(arguments, keywords)
         if not sdk.is_claude(route, client, body, self.text):
             return False
@@ -156,7 +154,7 @@ class Program(Statements):
             return self.merged([value], value.at, scope)
         return list(value) if isinstance(value, list) else value
 
-    def _opening(self, at: int, listed: SgNode) -> Spot:
-        if opening := re.match(r"\((?=\s*\))|\(\s*\{", listed.text()):
-            return Spot(at, self.at(listed) + opening.end(), factory=True)
+    def _opening(self, at: int, listed: Node) -> Spot:
+        if opening := re.match(r"\((?=\s*\))|\(\s*\{", listed.text):
+            return Spot(at, listed.start + opening.end(), factory=True)
         return Spot(at)

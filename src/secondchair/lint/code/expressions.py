@@ -4,14 +4,12 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
-from ast_grep_py import SgNode
-
 from secondchair.lint.code import operations
 from secondchair.lint.code.scope import Scope
-from secondchair.lint.code.syntax import field, parts, span, unescape
+from secondchair.lint.code.syntax import Node, unescape
 from secondchair.lint.values import ABSENT, Either, Spot, Table, Unknown, options
 
-Handler = Callable[[Any, SgNode, Scope], Any]
+Handler = Callable[[Any, Node, Scope], Any]
 HANDLERS: dict[str, Handler] = {}
 
 SELF = ("self", "this", "cls")
@@ -31,24 +29,19 @@ def handles(*kinds: str) -> Callable[[Handler], Handler]:
 
 class Expressions:
     def __init__(self) -> None:
-        self.base = 0
-        """Where the tree in hand starts: a notebook has one for each cell."""
         self.written: dict[int, tuple[int, Any]] = {}
         """By identity, each object and JSON string that was not merely copied from."""
         self.homes: dict[int, Scope] = {}
         """By identity, the scope in which a change to an object is sure to happen before use."""
 
-    def value(self, node: SgNode | None, scope: Scope) -> Any:
+    def value(self, node: Node | None, scope: Scope) -> Any:
         if node is None:
             return ABSENT
-        if handler := HANDLERS.get(node.kind()):
+        if handler := HANDLERS.get(node.kind):
             return handler(self, node, scope)
-        for child in node.named_children():
+        for child in node.parts():
             self.value(child, scope)
-        return Unknown(self.at(node))
-
-    def at(self, node: SgNode) -> int:
-        return self.base + span(node)[0]
+        return Unknown(node.start)
 
     def keep(self, value: Any, at: int, scope: Scope) -> Any:
         self.written[id(value)] = at, value
@@ -61,97 +54,96 @@ class Expressions:
         for option in options(source):
             self.written.pop(id(option), None)
 
-    def members(self, table: Table, nodes: list[SgNode], scope: Scope) -> Table:
+    def members(self, table: Table, nodes: list[Node], scope: Scope) -> Table:
         for node in nodes:
-            at, kind = self.at(node), node.kind()
-            key, written = field(node, "key", "name"), node.field("value")
+            at, kind = node.start, node.kind
+            key, written = node.field("key", "name"), node.field("value")
             if kind in _SPREADS:
-                self.spread(table, self.value(parts(node)[0], scope), at)
+                self.spread(table, self.value(node.parts()[0], scope), at)
             elif kind == "shorthand_property_identifier":
-                table.put(node.text(), scope.read(node.text(), at), Spot(at))
+                table.put(node.text, scope.read(node.text, at), Spot(at))
             elif key and written:
-                plain = kind == "keyword_argument" or key.kind() == "property_identifier"
-                names = [key.text()] if plain else options(self.value(key, scope))
+                plain = kind == "keyword_argument" or key.kind == "property_identifier"
+                names = [key.text] if plain else options(self.value(key, scope))
                 value = self.value(written, scope)
                 if len(names) == 1 and isinstance(names[0], str):
-                    end = self.base + span(node)[1]
-                    table.put(names[0], value, Spot(at, self.at(written), end))
+                    table.put(names[0], value, Spot(at, written.start, node.end))
                 else:
                     operations.spread(table, Unknown(at), at)
             else:
                 self.value(node, scope)
         return table
 
-    def items(self, nodes: list[SgNode], scope: Scope) -> list[Any]:
+    def items(self, nodes: list[Node], scope: Scope) -> list[Any]:
         found: list[Any] = []
         for node in nodes:
-            if node.kind() in _SPREADS:
-                spread = operations.items(self.value(parts(node)[0], scope), self.at(node))
+            if node.kind in _SPREADS:
+                spread = operations.items(self.value(node.parts()[0], scope), node.start)
                 found = operations.distinct(found + spread)
             else:
                 found.append(self.value(node, scope))
         return found
 
     @handles("dictionary", "object")
-    def _object(self, node: SgNode, scope: Scope) -> Any:
-        table = self.members(Table(self.at(node)), parts(node), scope)
+    def _object(self, node: Node, scope: Scope) -> Any:
+        table = self.members(Table(node.start), node.parts(), scope)
         return self.keep(table, table.at, scope)
 
     @handles("list", "tuple", "set", "array", "expression_list")
-    def _list(self, node: SgNode, scope: Scope) -> Any:
-        return self.items(parts(node), scope)
+    def _list(self, node: Node, scope: Scope) -> Any:
+        return self.items(node.parts(), scope)
 
     @handles("string", "template_string", "concatenated_string")
-    def _string(self, node: SgNode, scope: Scope) -> Any:
-        at, pieces, raw = self.at(node), [], False
-        for part in parts(node):
-            match part.kind():
+    def _string(self, node: Node, scope: Scope) -> Any:
+        at, pieces, raw = node.start, [], False
+        for part in node.parts():
+            match part.kind:
                 case "string_start":
-                    raw = "r" in part.text().lower()
+                    raw = "r" in part.text.lower()
                 case "string_content" | "string_fragment" | "escape_sequence":
-                    pieces.append(part.text() if raw else unescape(part.text()))
+                    pieces.append(part.text if raw else unescape(part.text))
                 case "interpolation" | "template_substitution":
-                    pieces.append(self.value(next(iter(parts(part)), None), scope))
+                    pieces.append(self.value(next(iter(part.parts()), None), scope))
                 case "string":
                     pieces.append(self.value(part, scope))
         if not all(isinstance(piece, str) for piece in pieces):
             return reduce(lambda left, right: operations.join(left, right, at), pieces, "")
-        text = "".join(pieces)[: 2 * len(node.text()) + 200]
+        text = "".join(pieces)[: 2 * len(node.text) + 200]
         return self.keep(text, at, scope) if text.lstrip().startswith(("{", "[")) else text
 
     @handles("integer", "number")
-    def _number(self, node: SgNode, scope: Scope) -> Any:
-        text = node.text().replace("_", "")
-        return int(text) if text.isdecimal() and len(text) < 20 else Unknown(self.at(node))
+    def _number(self, node: Node, scope: Scope) -> Any:
+        text = node.text.replace("_", "")
+        return int(text) if text.isdecimal() and len(text) < 20 else Unknown(node.start)
 
     @handles(*_CONSTANTS)
-    def _constant(self, node: SgNode, scope: Scope) -> Any:
-        return _CONSTANTS[node.kind()]
+    def _constant(self, node: Node, scope: Scope) -> Any:
+        return _CONSTANTS[node.kind]
 
     @handles("identifier")
-    def _name(self, node: SgNode, scope: Scope) -> Any:
-        name = node.text()
-        return ABSENT if name in _OMITTED else scope.read(name, self.at(node))
+    def _name(self, node: Node, scope: Scope) -> Any:
+        name = node.text
+        return ABSENT if name in _OMITTED else scope.read(name, node.start)
 
     @handles("attribute", "member_expression")
-    def _attribute(self, node: SgNode, scope: Scope) -> Any:
-        owner, *_, name = parts(node)
-        if name.text() in _OMITTED:
+    def _attribute(self, node: Node, scope: Scope) -> Any:
+        owner, *_, name = node.parts()
+        if name.text in _OMITTED:
             return ABSENT
-        if owner.text() in SELF:
-            return scope.member(name.text(), self.at(node))
-        return operations.member(self.value(owner, scope), name.text(), self.at(node))
+        if owner.text in SELF:
+            return scope.member(name.text, node.start)
+        return operations.member(self.value(owner, scope), name.text, node.start)
 
     @handles("subscript", "subscript_expression")
-    def _subscript(self, node: SgNode, scope: Scope) -> Any:
-        owner, *_, key = parts(node)
-        if key.kind() == "slice":
+    def _subscript(self, node: Node, scope: Scope) -> Any:
+        owner, *_, key = node.parts()
+        if key.kind == "slice":
             return self.value(owner, scope)
-        return operations.member(self.value(owner, scope), self.value(key, scope), self.at(node))
+        return operations.member(self.value(owner, scope), self.value(key, scope), node.start)
 
     @handles("as_expression", "satisfies_expression", "non_null_expression")
-    def _first(self, node: SgNode, scope: Scope) -> Any:
-        return self.value(parts(node)[0], scope)
+    def _first(self, node: Node, scope: Scope) -> Any:
+        return self.value(node.parts()[0], scope)
 
     @handles(
         "parenthesized_expression",
@@ -160,20 +152,20 @@ class Expressions:
         "await",
         "await_expression",
     )
-    def _last(self, node: SgNode, scope: Scope) -> Any:
-        return self.value(next(reversed(parts(node)), None), scope)
+    def _last(self, node: Node, scope: Scope) -> Any:
+        return self.value(next(reversed(node.parts()), None), scope)
 
     @handles("conditional_expression", "ternary_expression")
-    def _choice(self, node: SgNode, scope: Scope) -> Any:
-        values = [self.value(part, scope) for part in parts(node)]
-        del values[node.kind() == "conditional_expression"]  # the condition
-        return Either(self.at(node), *values)
+    def _choice(self, node: Node, scope: Scope) -> Any:
+        values = [self.value(part, scope) for part in node.parts()]
+        del values[node.kind == "conditional_expression"]  # the condition
+        return Either(node.start, *values)
 
     @handles("binary_operator", "boolean_operator", "binary_expression")
-    def _binary(self, node: SgNode, scope: Scope) -> Any:
+    def _binary(self, node: Node, scope: Scope) -> Any:
         left, right = (self.value(node.field(side), scope) for side in ("left", "right"))
         operator = node.field("operator")
-        return self.combine(operator.text() if operator else "", left, right, self.at(node), scope)
+        return self.combine(operator.text if operator else "", left, right, node.start, scope)
 
     def combine(self, operator: str, left: Any, right: Any, at: int, scope: Scope) -> Any:
         match operator:
@@ -193,6 +185,6 @@ class Expressions:
             self.spread(table, source, at)
         return self.keep(table, at, scope)
 
-    @handles("comment", "type", "type_annotation", "import_statement", "import_from_statement")
-    def _nothing(self, node: SgNode, scope: Scope) -> Any:
+    @handles("type", "type_annotation", "import_statement", "import_from_statement")
+    def _nothing(self, node: Node, scope: Scope) -> Any:
         return ABSENT

@@ -21,8 +21,8 @@ def read(pieces: Iterable[tuple[int, str]], language: str) -> Iterator[tuple[str
     pieces = list(pieces)
     program, scope = Program("".join(text for _, text in pieces)), Scope("function")
     try:
-        for program.base, text in pieces:
-            program.value(syntax.parse(text, language, program.base), scope)
+        for base, text in pieces:
+            program.value(syntax.parse(text, language, base), scope)
         program.finish()
         for endpoint, body in program.sent:
             yield from ((endpoint, body.at, form) for form in _forms(body))
