@@ -5,9 +5,7 @@ import json
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
-
-import hyperscan
+from functools import cache, cached_property, partial
 
 from secondchair.lint.data import json_text
 from secondchair.lint.data.bodies import read_stream
@@ -31,9 +29,6 @@ _WORDS = b"""_20 claude nthropic max_tokens messages.create messages.stream mess
     messages.tool messages.count messages.thread messages.batches web_search web_fetch
     code_execution "advisor" 'advisor' allowed_callers _toolset tool_search tool_use multiagent
     custom_id beta.files beta.skills beta.sessions beta.environments""".split()
-# Hyperscan looks for all the words in one pass, many times faster than `re`.
-_MARKS = hyperscan.Database()
-_MARKS.compile(_WORDS, ids=list(range(len(_WORDS))), literal=True)
 _DATED = re.compile(rb"_20[23]\d[01]\d[0-3]\d\b")
 _TEMPLATE = re.compile(rb"\{[{%]")
 _COMMENT = re.compile(rb"(?:^|[\s,{\[])/[/*]")
@@ -45,15 +40,28 @@ Located = tuple[Subject, Callable[[Path], Spot]]
 
 def marked(data: bytes) -> bool:
     """Whether the text could hold anything of Claude's. Most files go no further than this."""
+    return _searcher()(data) or data.startswith(UTF_16)
 
-    def is_mark(word: int, start: int, end: int, flags: int, context: object) -> bool:
-        return word > 0 or bool(_DATED.match(data, end - len(_WORDS[0])))
 
-    try:
-        _MARKS.scan(data, is_mark)
-    except hyperscan.ScanTerminated:
-        return True
-    return data.startswith(UTF_16)
+@cache
+def _searcher() -> Callable[[bytes], bool]:
+    """Hyperscan looks for all the words in one pass, many times faster than `re`."""
+    import hyperscan
+
+    words = hyperscan.Database()
+    words.compile(_WORDS, ids=list(range(len(_WORDS))), literal=True)
+
+    def search(data: bytes) -> bool:
+        def is_mark(word: int, start: int, end: int, flags: int, context: object) -> bool:
+            return word > 0 or bool(_DATED.match(data, end - len(_WORDS[0])))
+
+        try:
+            words.scan(data, is_mark)
+        except hyperscan.ScanTerminated:
+            return True
+        return False
+
+    return search
 
 
 def kind_of(path: str) -> str:
