@@ -6,6 +6,7 @@ import base64
 import json
 import os
 import random
+import resource
 import time
 from dataclasses import dataclass
 from functools import partial
@@ -262,6 +263,8 @@ def main():
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--seconds", type=float, default=1.5, help="of load for each sample")
     options = parser.parse_args()
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     for name in options.parts:
         parts[name](options.seconds)
         print()

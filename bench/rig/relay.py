@@ -16,7 +16,10 @@ class Head(msgspec.Struct):
 
 
 async def application(upstream):
-    session = aiohttp.ClientSession(upstream, cookie_jar=aiohttp.DummyCookieJar())
+    connector = aiohttp.TCPConnector(limit=0)
+    session = aiohttp.ClientSession(
+        upstream, connector=connector, cookie_jar=aiohttp.DummyCookieJar()
+    )
     read_head = msgspec.json.Decoder(Head).decode
 
     async def relay(request):
