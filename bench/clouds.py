@@ -41,6 +41,7 @@ WIRES = {
     "/messages": mock.anthropic,
     "/invoke": mock.anthropic,
     "/invoke-with-response-stream": bedrock,
+    ":rawPredict": mock.anthropic,
     ":streamRawPredict": mock.anthropic,
 }
 

@@ -121,6 +121,10 @@ SHAPES = {
     "2,000 messages": (lambda tenths: {"exchange": short_messages, "count": 100 * tenths}, ROUTES),
     "4 MB of Japanese": (lambda tenths: {"exchange": japanese, "count": 47 * tenths}, ROUTES),
     "4 MB of images": (lambda tenths: {"exchange": image, "count": tenths}, ROUTES),
+    "25 rounds on 400 KB": (
+        lambda tenths: {"size": 400_000, "cue": CONSULT * (24 * tenths // 10)},
+        ["advisor round"],
+    ),
     "100 sealed advices": (
         lambda tenths: {"exchange": sealed_advice, "count": 10 * tenths},
         ["advisor round"],
@@ -140,10 +144,10 @@ def growth(seconds):
         Running(BareRelay(), mock) as bare,
     ):
         for title, (shape, routes) in SHAPES.items():
-            floor = cpu_per_request(bare, Shaped(**shape(10)), seconds)
+            floor = cpu_per_request(bare, Shaped(**shape(10) | {"cue": SHORT}), seconds)
             for route in routes:
                 small, large = (
-                    cpu_per_request(ours, Shaped(**shape(tenths), **ROUTES[route]), seconds)
+                    cpu_per_request(ours, Shaped(**ROUTES[route] | shape(tenths)), seconds)
                     for tenths in (1, 10)
                 )
                 table.append(

@@ -19,12 +19,12 @@ _USAGE = {"input_tokens": 500, "output_tokens": 20}
 
 
 def _cue(body):
-    """What to say: a cue's tokens, the ADVICE, or for CONSULT a call to the advisor."""
+    """What to say: a cue's tokens, the ADVICE, or for each CONSULT a call to the advisor."""
     if CONSULT.encode() not in body:
         return next((cue for cue in (SHORT, LONG, SLOW) if cue.encode() in body), SHORT)
-    if ADVICE.encode() in body:
-        return SHORT
-    return CONSULT if b'"tools":' in body else ADVICE
+    if b'"tools":' not in body:
+        return ADVICE
+    return CONSULT if body.count(ADVICE.encode()) < body.count(CONSULT.encode()) else SHORT
 
 
 def _pieces(cue):

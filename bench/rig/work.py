@@ -52,7 +52,7 @@ class Work:
 
     @property
     def model_calls(self):
-        return 3 if self.cue == CONSULT else 1
+        return 1 + 2 * self.cue.count(CONSULT)
 
     @cached_property
     def answer(self):
