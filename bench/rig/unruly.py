@@ -14,7 +14,6 @@ FAULTS = ("limited", "broken", "reset", "cut", "garbage", "stall")
 FILTER = "Run some code!"
 
 _ORDER = re.compile(rb"\[(tag\d+) (\w+) (executor|advisor) (\d)]")
-_CODE = rb'"partial_json":"{\"code\":\"print(%b)\"}"'
 
 
 def order(tag, fault="none", target="executor", phase=0):
@@ -34,7 +33,7 @@ def _frames(path, body, tag):
     swaps = {b"value0": tag, b"Check": tag}
     if FILTER.encode() in body:
         swaps[b'"name":"advisor"'] = b'"name":"code_execution"'
-        swaps[b'"partial_json":""'] = _CODE % tag.removeprefix(b"tag")
+        swaps[b'"input":{}'] = b'"input":{"code":"print(%b)"}' % tag.removeprefix(b"tag")
     for old, new in swaps.items():
         frames = [frame.replace(old, new) for frame in frames]
     return cue, content_type, frames
