@@ -2,7 +2,7 @@
 
     python -m tests.fuzz TARGET -max_total_time=60
 
-`SEEDS` start a search. Inputs that once found a fault go in `FINDINGS`, and run as tests.
+`SEEDS` start a search. An input that finds a fault goes in test_findings.py.
 """
 
 import asyncio
@@ -24,6 +24,7 @@ from secondchair.upstreams.base import Call
 from secondchair.upstreams.openai.reply import Translator
 from secondchair.upstreams.openai.request import chat_request
 from secondchair.web.domains import Domains, Rule, host_of, parse_url
+from secondchair.wire.blocks import blocks_of
 from secondchair.wire.codec import encode
 from secondchair.wire.errors import ApiError
 from secondchair.wire.events import read_event, write_events
@@ -96,7 +97,7 @@ def history(data):
         encode(prompt)
         messages = prompt["messages"]
         for message, following in zip(messages, [*messages[1:], None], strict=True):
-            blocks = message["content"] if message["role"] == "assistant" else ()
+            blocks = blocks_of(message["content"]) if message["role"] == "assistant" else ()
             for block in blocks:
                 if block["type"] == "tool_use" and block["id"] in turn.history.exchanges:
                     answers = [each.get("tool_use_id") for each in following["content"]]

@@ -79,11 +79,11 @@ class Reply:
         if isinstance(event, Unknown):
             return [event]
         if isinstance(event, MessageStart) and not self._open:
-            self._watch(event.message)
+            self._note(event.message)
             first, self._started = not self._started, True
             return [event] if first else []
         if isinstance(event, MessageDelta) and self._started and not self._open:
-            self._watch(event.delta)
+            self._note({**event.delta, "usage": event.usage})
             self._end = event
             return []
         if isinstance(event, MessageStop) and self.stop_reason:
@@ -139,8 +139,15 @@ class Reply:
             return CALL_MARK + match[1]
         return new_id(CALL_MARK)
 
+    def _note(self, report: Json) -> None:
+        try:
+            convert(report, shapes.Report)
+        except ApiError:
+            raise bad_upstream("sent usage or a container that is not valid") from None
+        self.container = report.get("container") or self.container
+        self._watch(report)
+
     def _watch(self, part: Json) -> None:
-        self.container = part.get("container") or self.container
         watch(self._turn.record, part, container_allowed=self._turn.plan.container_allowed)
 
     def add(self, blocks: list[Block]) -> list[Event]:

@@ -110,6 +110,22 @@ class Message(Struct):
     content: str | list[Any]
 
 
+class _Container(Struct):
+    id: str
+
+
+class _Usage(Struct):
+    iterations: list[Object] | None = None
+    server_tool_use: dict[str, int] | None = None
+
+
+class Report(Struct):
+    """What the engine reads of an upstream's message, at its start and at its end."""
+
+    usage: _Usage
+    container: _Container | None = None
+
+
 class ToolChoice(Struct):
     type: str
     name: str | None = None
