@@ -8,6 +8,7 @@
 import asyncio
 import json
 from contextlib import suppress
+from itertools import zip_longest
 
 from secondchair.catalog import load_catalog
 from secondchair.config import parse
@@ -96,7 +97,7 @@ def history(data):
         prompt = turn.prompt()
         encode(prompt)
         messages = prompt["messages"]
-        for message, following in zip(messages, [*messages[1:], None], strict=True):
+        for message, following in zip_longest(messages, messages[1:]):
             blocks = blocks_of(message["content"]) if message["role"] == "assistant" else ()
             for block in blocks:
                 if block["type"] == "tool_use" and block["id"] in turn.history.exchanges:

@@ -31,3 +31,11 @@ def test_a_malformed_report_is_the_upstreams_fault(gateway, model, stream, repor
         )
     with pytest.raises(anthropic.APIStatusError, match="container that is not valid"):
         gateway.ask(tools=[advisor_tool()], stream=stream)
+
+
+@only("anthropic")
+def test_a_call_whose_input_is_no_object_is_the_upstreams_fault(gateway, model):
+    call = {"type": "tool_use", "id": "toolu_1", "name": "web_fetch", "input": 7}
+    model.queue(EXECUTOR, Reply(call))
+    with pytest.raises(anthropic.APIStatusError, match="stream event that is not valid"):
+        gateway.ask(tools=[{"type": "web_fetch_20250910", "name": "web_fetch"}, advisor_tool()])

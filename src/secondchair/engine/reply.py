@@ -71,7 +71,7 @@ class Reply:
                     out += self._close_block(self._open, event)
                 else:
                     out += self._take_other(event)
-        except (KeyError, TypeError):
+        except (KeyError, TypeError, AttributeError):
             raise bad_upstream("sent a stream event that is not valid") from None
         return out
 
