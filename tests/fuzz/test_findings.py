@@ -4,7 +4,7 @@ import anthropic
 import pytest
 
 from tests.fuzz.targets import SEEDS, TARGETS
-from tests.harness import EXECUTOR, HttpError, Reply, advisor_tool, only
+from tests.harness import EXECUTOR, HttpError, Reply, advisor_tool, call, only, user
 
 
 @pytest.mark.parametrize("name", TARGETS)
@@ -34,8 +34,19 @@ def test_a_malformed_report_is_the_upstreams_fault(gateway, model, stream, repor
 
 
 @only("anthropic")
-def test_a_call_whose_input_is_no_object_is_the_upstreams_fault(gateway, model):
-    call = {"type": "tool_use", "id": "toolu_1", "name": "web_fetch", "input": 7}
-    model.queue(EXECUTOR, Reply(call))
-    with pytest.raises(anthropic.APIStatusError, match="stream event that is not valid"):
+@pytest.mark.parametrize(
+    "block",
+    [{"type": "tool_use", "id": "toolu_1", "name": "web_fetch", "input": 7}, {"type": None}],
+)
+def test_a_malformed_block_is_the_upstreams_fault(gateway, model, block):
+    model.queue(EXECUTOR, Reply(block))
+    with pytest.raises(anthropic.APIStatusError, match="that is not valid"):
         gateway.ask(tools=[{"type": "web_fetch_20250910", "name": "web_fetch"}, advisor_tool()])
+
+
+def test_a_stray_id_on_another_kind_of_block_is_carried_along(gateway, upstream, model):
+    upstream.strict = False
+    model.queue(EXECUTOR, Reply(call("advisor")))
+    stray = {"type": "text", "text": "Hi", "tool_use_id": {}}
+    response = gateway.ask([user(stray)], tools=[advisor_tool()])
+    assert response.content[1].content.type == "advisor_result"

@@ -121,8 +121,7 @@ class Reply:
 
     def _remember(self, block: Block) -> None:
         try:
-            if shape := shapes.BLOCKS.get(block["type"]):
-                convert(block, shape)
+            convert(block, shapes.BLOCKS.get(block["type"], shapes.Typed))
             self._turn.history.add(block)
         except ApiError:
             raise bad_upstream("sent a block that is not valid") from None

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from secondchair.engine.history import History
 from secondchair.engine.turn import Turn
-from secondchair.wire.blocks import Block, blocks_of, error_code
+from secondchair.wire.blocks import Block, answered_id, blocks_of, error_code
 from secondchair.wire.codec import Json, encode
 
 _STUBBORN_ROUNDS = 3
@@ -38,7 +38,7 @@ def _calls_only_exhausted_tools(history: History) -> bool:
         return False
 
     def is_over_limit(block: Block) -> bool:
-        exchange = history.exchanges.get(block.get("tool_use_id", ""))
+        exchange = history.exchanges.get(answered_id(block))
         return bool(exchange and error_code(exchange.result or {}) == "max_uses_exceeded")
 
     answers = [each for each in history.messages[-2 * _STUBBORN_ROUNDS :] if each["role"] == "user"]

@@ -65,6 +65,11 @@ def text_of(content: str | list[Block] | None) -> str:
     return "".join(block["text"] for block in blocks_of(content) if block["type"] == "text")
 
 
+def answered_id(block: Block) -> str:
+    """The id of the call that a `tool_result` answers. Empty for any other block."""
+    return block["tool_use_id"] if block["type"] == "tool_result" else ""
+
+
 def from_code(block: Block) -> bool:
     """Whether filter code, and not the model, made this call or asked for this result."""
     caller = block.get("caller")

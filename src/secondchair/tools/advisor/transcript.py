@@ -10,7 +10,7 @@ from collections.abc import Mapping
 
 from secondchair.engine.tool import UNREADABLE, Exchange
 from secondchair.tools.advisor.prompts import ASK
-from secondchair.wire.blocks import ADVISOR, THINKING, Block, blocks_of, text, text_of
+from secondchair.wire.blocks import ADVISOR, THINKING, Block, answered_id, blocks_of, text, text_of
 from secondchair.wire.codec import Json, encode_sorted
 
 _SPEAKERS = {"user": "user", "assistant": "executor", "system": "instructions"}
@@ -31,10 +31,10 @@ def transcript(prompt: Json, exchanges: Mapping[str, Exchange]) -> list[Json]:
                 quote.results(held, exchanges)
                 held = []
         elif exchanges:
-            ours = [block for block in content if block.get("tool_use_id") in exchanges]
+            ours = [block for block in content if answered_id(block) in exchanges]
             if ours:
                 held += ours
-                content = [block for block in content if block.get("tool_use_id") not in exchanges]
+                content = [block for block in content if answered_id(block) not in exchanges]
         quote.section(_SPEAKERS[message["role"]], content)
     quote.ask()
     return quote.messages

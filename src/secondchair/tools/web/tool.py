@@ -15,7 +15,14 @@ from secondchair.tools.web.evidence import Evidence, Source
 from secondchair.web.access import Web
 from secondchair.web.domains import Admits
 from secondchair.web.errors import WebError
-from secondchair.wire.blocks import CODE_EXECUTION, Block, error_code, from_code, text_of
+from secondchair.wire.blocks import (
+    CODE_EXECUTION,
+    Block,
+    answered_id,
+    error_code,
+    from_code,
+    text_of,
+)
 from secondchair.wire.codec import Json
 from secondchair.wire.errors import Path
 from secondchair.wire.events import BlockStart, Event, MessageDelta
@@ -134,7 +141,7 @@ class WebTool(CallableTool):
         if pages := [source for tool in self.siblings for source in tool.filtered]:
             for message in history.messages[self._runs_seen :]:
                 for block in message["content"] if isinstance(message["content"], list) else ():
-                    exchange = history.exchanges.get(block.get("tool_use_id", ""))
+                    exchange = history.exchanges.get(answered_id(block))
                     if exchange and exchange.call["name"] == CODE_EXECUTION:
                         self._evidence.add_printed(text_of(block["content"]), pages)
             self._runs_seen = len(history.messages)
