@@ -277,3 +277,10 @@ def test_calls_that_only_their_content_tells_apart_stay_apart(
 def test_whatever_is_passed_to_the_advisor_is_ignored(gateway, model):
     served(model, {"index": 0, "id": "c", "function": {"name": "advisor", "arguments": '""'}})
     assert gateway.ask(tools=[advisor_tool()]).content[1].content.type == "advisor_result"
+
+
+def test_connections_to_llama_cpp_are_not_used_again(start_gateway, upstream, model):
+    gateway = start_gateway({"upstreams": {"fake": upstream.settings()}})
+    model.queue(EXECUTOR, "A", Reply("B", headers={"Server": "llama.cpp"}))
+    assert [text_of(gateway.ask()) for _ in range(3)] == ["A", "B", "OK."]
+    assert [seen.headers.get("connection") for seen in model.requests] == [None, None, "close"]

@@ -48,6 +48,7 @@ class Http:
 
     def __init__(self, name: str, settings: HttpSettings, base_url: str) -> None:
         self.base_url = base_url.rstrip("/")
+        self._always = {"Accept-Encoding": "identity"}
         url = URL(base_url)
         self._proxy = URL(proxy) if (proxy := settings.proxy or _ambient_proxy(url)) else None
         try:
@@ -78,13 +79,19 @@ class Http:
             response = await self._session.request(
                 method,
                 _parsed(url),
-                headers={**headers, "Accept-Encoding": "identity"},
+                headers={**headers, **self._always},
                 data=body,
                 proxy=self._proxy,
                 allow_redirects=False,
             )
         except (aiohttp.ClientError, OSError) as error:
             raise _failure(error) from None
+        if response.headers.get("Server") == "llama.cpp":
+            # It offers to keep a connection, and then closes it after a stream. The next round
+            # would often be sent into that, and a request that may have arrived is never resent.
+            self._always["Connection"] = "close"
+            if response.connection and response.connection.protocol:
+                response.connection.protocol.force_close()
         if 300 <= response.status < 400:
             # Passed on, it would send the client's prompt to a place that no plan has seen.
             response.close()
