@@ -283,4 +283,4 @@ def test_connections_to_llama_cpp_are_not_used_again(start_gateway, upstream, mo
     gateway = start_gateway({"upstreams": {"fake": upstream.settings()}})
     model.queue(EXECUTOR, "A", Reply("B", headers={"Server": "llama.cpp"}))
     assert [text_of(gateway.ask()) for _ in range(3)] == ["A", "B", "OK."]
-    assert [seen.headers.get("connection") for seen in model.requests] == [None, None, "close"]
+    assert [seen.headers.get("connection") for seen in model.requests] == ["close", None, "close"]

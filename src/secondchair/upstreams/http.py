@@ -14,6 +14,8 @@ from secondchair.config.upstreams import HttpSettings
 from secondchair.wire.errors import ApiError, SetupError, bad_upstream
 
 _LINGER = 2.0
+_KEEPING = {"Accept-Encoding": "identity"}
+_CLOSING = {**_KEEPING, "Connection": "close"}
 
 
 class HttpReply:
@@ -48,7 +50,9 @@ class Http:
 
     def __init__(self, name: str, settings: HttpSettings, base_url: str) -> None:
         self.base_url = base_url.rstrip("/")
-        self._always = {"Accept-Encoding": "identity"}
+        # llama.cpp offers to keep a connection, and then closes it after a stream. The next round
+        # would be sent into that, so none is kept until the server proves to be another.
+        self._reuses = False
         url = URL(base_url)
         self._proxy = URL(proxy) if (proxy := settings.proxy or _ambient_proxy(url)) else None
         try:
@@ -79,19 +83,14 @@ class Http:
             response = await self._session.request(
                 method,
                 _parsed(url),
-                headers={**headers, **self._always},
+                headers={**headers, **(_KEEPING if self._reuses else _CLOSING)},
                 data=body,
                 proxy=self._proxy,
                 allow_redirects=False,
             )
         except (aiohttp.ClientError, OSError) as error:
             raise _failure(error) from None
-        if response.headers.get("Server") == "llama.cpp":
-            # It offers to keep a connection, and then closes it after a stream. The next round
-            # would often be sent into that, and a request that may have arrived is never resent.
-            self._always["Connection"] = "close"
-            if response.connection and response.connection.protocol:
-                response.connection.protocol.force_close()
+        self._reuses = response.headers.get("Server") != "llama.cpp"
         if 300 <= response.status < 400:
             # Passed on, it would send the client's prompt to a place that no plan has seen.
             response.close()
