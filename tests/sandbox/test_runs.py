@@ -140,3 +140,28 @@ async def test_the_check_passes_here_and_names_limits_that_cannot_work(monkeypat
 def test_the_interpreter_is_not_loaded_with_the_tool():
     code = "import sys, secondchair.tools.code_execution; print('pydantic_monty' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+SLOW_EXIT = """
+import asyncio, sys, time
+from secondchair.config import Config
+from secondchair.sandbox.check import check_sandbox
+
+class Loop(asyncio.SelectorEventLoop):
+    def call_soon_threadsafe(self, *arguments, **options):
+        super().call_soon_threadsafe(*arguments, **options)
+        time.sleep(0.3)  # as if the machine were too busy to run this thread
+
+class SlowShutdown:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.5)
+
+sys.kept_to_the_end = SlowShutdown()
+with asyncio.Runner(loop_factory=Loop) as runner:
+    runner.run(check_sandbox(Config()))
+"""
+
+
+def test_the_process_exits_cleanly_however_late_the_interpreters_threads_are():
+    ended = subprocess.run([sys.executable, "-c", SLOW_EXIT], capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (0, "")

@@ -4,6 +4,7 @@ import asyncio
 import atexit
 import os
 import sys
+import threading
 import time
 from contextlib import AsyncExitStack
 
@@ -14,10 +15,25 @@ from secondchair.config import Config
 _WAIT_SECONDS = 10
 _MAX_SUSPENSIONS = 20_000
 """How often one process may turn to the gateway: a few times for each web call or import."""
+_EXIT_SECONDS = 10
 
-# monty reports a closed pool from a native thread. If Python shuts down before that thread has left
-# it, the process aborts.
-atexit.register(time.sleep, 0.1)
+
+def _native_threads() -> set[int]:
+    """Those that are inside Python now, although `threading` did not start them."""
+    return sys._current_exceptions().keys() - {thread.ident for thread in threading.enumerate()}
+
+
+def _wait_for_native_threads(known: set[int]) -> None:
+    """monty completes each future from a native thread, which lets go of the GIL to wake the loop.
+
+    If Python has begun to shut down when that thread takes the GIL back, the process aborts.
+    """
+    deadline = time.monotonic() + _EXIT_SECONDS
+    while _native_threads() - known and time.monotonic() < deadline:
+        time.sleep(0.001)
+
+
+atexit.register(_wait_for_native_threads, _native_threads())
 
 
 class Pool:
