@@ -8,6 +8,7 @@ import pytest
 pytest.register_assert_rewrite("tests.harness")
 
 from tests.harness import FakeAnthropic, FakeModel, FakeOpenAI, Gateway  # noqa: E402
+from tests.web.fakes import FakeSearxng, FakeSite  # noqa: E402
 
 UPSTREAMS = {"anthropic": FakeAnthropic, "openai": FakeOpenAI}
 
@@ -51,6 +52,16 @@ def fake_anthropic(fakes):
 @pytest.fixture(scope="session")
 def fake_openai(fakes):
     return fakes(FakeOpenAI)
+
+
+@pytest.fixture
+def site(fakes):
+    return fakes(FakeSite)
+
+
+@pytest.fixture
+def search(fakes):
+    return fakes(FakeSearxng)
 
 
 @pytest.fixture(params=UPSTREAMS)

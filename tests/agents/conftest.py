@@ -6,19 +6,8 @@ from tests.agents.talking import SEALING_KEY, settings
 from tests.clouds.fakes import ENV, FakeBedrock
 from tests.harness import FakeAnthropic, FakeOpenAI, Gateway
 from tests.operations.postgres import postgres, postgres_url  # noqa: F401
-from tests.web.fakes import FakeSearxng, FakeSite
 
 UPSTREAMS = {"anthropic": FakeAnthropic, "bedrock": FakeBedrock, "openai": FakeOpenAI}
-
-
-@pytest.fixture
-def site(fakes):
-    return fakes(FakeSite)
-
-
-@pytest.fixture
-def search(fakes):
-    return fakes(FakeSearxng)
 
 
 @pytest.fixture

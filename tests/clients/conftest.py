@@ -2,7 +2,6 @@ import pytest
 
 from tests.clouds.fakes import ENV, FakeBedrock
 from tests.harness import FakeOpenAI
-from tests.web.fakes import FakeSearxng, FakeSite
 
 PLATFORMS = {"bedrock": FakeBedrock, "openai": FakeOpenAI}
 
@@ -10,16 +9,6 @@ PLATFORMS = {"bedrock": FakeBedrock, "openai": FakeOpenAI}
 @pytest.fixture(params=PLATFORMS)
 def platform(request, fakes):
     return fakes(PLATFORMS[request.param])
-
-
-@pytest.fixture
-def site(fakes):
-    return fakes(FakeSite)
-
-
-@pytest.fixture
-def search(fakes):
-    return fakes(FakeSearxng)
 
 
 @pytest.fixture

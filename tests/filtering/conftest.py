@@ -1,16 +1,12 @@
 import pytest
 
 from tests.filtering.scenes import TOWER
-from tests.web.fakes import FakeSite, FakeTavily, Found
-
-
-@pytest.fixture
-def site(fakes):
-    return fakes(FakeSite)
+from tests.web.fakes import FakeTavily, Found
 
 
 @pytest.fixture
 def search(fakes):
+    """A provider that gives whole pages, which is what there is to filter."""
     return fakes(FakeTavily)
 
 

@@ -16,6 +16,7 @@ Fixtures (tests/conftest.py)
     fake_openai     a strict OpenAI chat completions server
     fakes           `fakes(Class, name="")`: the shared instance of any FakeUpstream subclass
     upstream        each of the two in turn.  For one: `@only("openai")` on the test
+    site, search    a web site and a SearXNG; see tests/web/fakes.py
     stream          False, then True
     gateway         a shared Gateway in front of `upstream`, with the advisor run locally
     gateways        `gateways(config, env=, files=, args=)`: a Gateway shared by all tests that

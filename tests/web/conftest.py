@@ -1,17 +1,5 @@
 import pytest
 
-from tests.web.fakes import FakeSearxng, FakeSite
-
-
-@pytest.fixture
-def site(fakes):
-    return fakes(FakeSite)
-
-
-@pytest.fixture
-def search(fakes):
-    return fakes(FakeSearxng)
-
 
 @pytest.fixture
 def gateway(gateways, upstream, site, search):
