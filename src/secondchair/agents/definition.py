@@ -16,7 +16,7 @@ from secondchair.agents.fields import (
     not_offered,
     patched,
 )
-from secondchair.agents.prompt import Vetting
+from secondchair.agents.vetting import Vetting
 from secondchair.wire.codec import Json, convert
 from secondchair.wire.errors import ApiError, Path, invalid
 from secondchair.wire.shapes import Name, Typed

@@ -6,37 +6,35 @@ step for tools stops reading after the last result, and a step for the executor 
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine
 from contextlib import aclosing
 from functools import partial
-from typing import Protocol
 
 import sqlalchemy as sa
 from msgspec import Struct
 from msgspec.structs import replace
 
-from secondchair.agents import outcomes, prompt, rows, tables, turns
+from secondchair.agents import outcomes, prompt, rows, tables, turns, web_tools
 from secondchair.agents.draft import Draft
-from secondchair.agents.feed import Feed, Watch
+from secondchair.agents.feed import Watch
 from secondchair.agents.fields import now
-from secondchair.agents.log import Log
 from secondchair.agents.metering import Meter
 from secondchair.agents.previews import Previews
+from secondchair.agents.services import Services
 from secondchair.agents.state import Session, Spend, Thread, agent_of
 from secondchair.agents.storage import Storage
 from secondchair.engine import loop
 from secondchair.engine.caller import Caller
-from secondchair.engine.engine import Engine
 from secondchair.engine.history import upstream_id
 from secondchair.engine.turn import Turn
 from secondchair.policy.plan import Target
-from secondchair.store.prices import Prices
-from secondchair.wire.blocks import Block, blocks_of, error_code, text
+from secondchair.tools.advisor.tool import Advisor
+from secondchair.wire.blocks import ADVISOR, Block, blocks_of, error_code, text
 from secondchair.wire.codec import Json
 from secondchair.wire.errors import ApiError, describe_crash
 from secondchair.wire.events import BlockStart
 from secondchair.wire.fold import Fold
-from secondchair.wire.record import Record, new_request_id
+from secondchair.wire.record import Record, ToolRun, new_request_id
 
 log = logging.getLogger(__name__)
 
@@ -51,25 +49,6 @@ _OF_RUN = (
 )
 
 Outcome = Callable[[Draft, Thread], None]
-
-
-class Operations(Protocol):
-    """What a step needs of the gateway's keys and ledger."""
-
-    def resume(self, key: str, headers: Mapping[str, str], /) -> Awaitable[Caller]: ...
-
-    def accepting(self) -> None: ...
-
-    def finish(self, record: Record, /) -> None: ...
-
-
-class Services(Struct, frozen=True):
-    engine: Engine
-    operations: Operations
-    prices: Prices
-    storage: Storage
-    feed: Feed
-    log: Log
 
 
 class _Job(Struct):
@@ -160,7 +139,8 @@ class _Step:
         messages = prompt.conversation(job.transcript, job.thread)
         request = prompt.request(engine, agent, job.agent, messages)
         plan = prompt.plan_step(engine, request, caller, self._record)
-        tools = prompt.bounded_tools(engine, plan, agent, job.agent, job.session.allowed_hosts)
+        tools = web_tools.bounded(engine, plan, agent, job.agent, job.session.allowed_hosts)
+        tools |= {} if plan.advisors else {ADVISOR: _BarredAdvisor}
         return engine.start(plan, caller, self._record, max_rounds=1, tools=tools)
 
     async def _ask(self, turn: Turn) -> None:
@@ -203,7 +183,7 @@ class _Step:
 
     async def _commit(self, change: Callable[[Draft], bool]) -> bool:
         """What has been paid for waits here for as long as the database is away."""
-        job, commit = self._job, self._services.log.commit
+        job, commit = self._job, self._services.journal.commit
         payers = [payer for payer, _ in self._owed]
         while True:
             try:
@@ -251,6 +231,12 @@ class _Step:
         # Cancelled in the middle of a commit, it could not tell whether it had been charged.
         async with self._storing:
             work.cancel()
+
+
+class _BarredAdvisor(Advisor):
+    async def run(self, call: Block, run: ToolRun) -> list[Block]:
+        run.cause = "the policy refuses the advisor"
+        return [self.error(call, "unavailable")]
 
 
 def _sparing_the_executor(caller: Caller) -> Caller:

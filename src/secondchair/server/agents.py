@@ -19,7 +19,7 @@ from secondchair.wire.codec import read_object
 from secondchair.wire.errors import ApiError, SetupError, describe_crash
 
 if TYPE_CHECKING:
-    from secondchair.agents.service import Service
+    from secondchair.agents.runtime import Runtime
     from secondchair.store.database import Database
 
 log = logging.getLogger(__name__)
@@ -35,33 +35,33 @@ class Agents:
     def __init__(self, engine: Engine, operations: Operations) -> None:
         self._engine = engine
         self._operations = operations
-        self._loading: asyncio.Task[Service] | None = None
-        self._service: Service | None = None
+        self._loading: asyncio.Task[Runtime] | None = None
+        self._runtime: Runtime | None = None
         self._database: Database | None = None
         self._draining = False
 
     async def __aenter__(self) -> "Agents":
-        self._lookout = asyncio.create_task(self._await_unfinished())
+        self._watching = asyncio.create_task(self._watch_for_unfinished())
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        self._lookout.cancel()
-        await asyncio.gather(*filter(None, (self._lookout, self._loading)), return_exceptions=True)
-        if self._service:
-            await self._service.aclose()
+        self._watching.cancel()
+        await asyncio.gather(*filter(None, (self._watching, self._loading)), return_exceptions=True)
+        if self._runtime:
+            await self._runtime.aclose()
 
     def claims(self, path: str) -> bool:
         return _ROUTES.match(path) is not None
 
     async def handle(self, visit: Visit) -> web.StreamResponse:
         http = visit.http
-        service = self._service or await self._load()
-        from secondchair.agents.api.asking import Asking
+        runtime = self._runtime or await self._load()
+        from secondchair.agents.api.request import Request
         from secondchair.agents.api.routes import resolve
 
         visit.record.endpoint, handler, ids = resolve(http.method, http.path)
         body, _ = read_object(await visit.read() or b"{}", visit.config.limits.json_depth)
-        answer = handler(Asking(service.services, visit.caller, http.query, body), *ids)
+        answer = handler(Request(runtime.services, visit.caller, http.query, body), *ids)
         if not isinstance(answer, AsyncGenerator):
             return visit.reply(await answer)
         outlet = visit.stream()
@@ -74,40 +74,40 @@ class Agents:
     def draining(self) -> None:
         """The worker is stopping: end the event streams, which would otherwise hold it up."""
         self._draining = True
-        if self._service:
-            self._service.draining()
+        if self._runtime:
+            self._runtime.draining()
 
-    async def _load(self) -> "Service":
+    async def _load(self) -> "Runtime":
         """One attempt at a time, which goes on even if the client that caused it leaves."""
-        if self._loading is None or (self._loading.done() and self._service is None):
+        if self._loading is None or (self._loading.done() and self._runtime is None):
             self._loading = asyncio.create_task(self._start())
         return await asyncio.shield(self._loading)
 
-    async def _start(self) -> "Service":
+    async def _start(self) -> "Runtime":
         if find_spec("dbos") is None:
             raise ApiError(400, _INSTALL, cause="the agents extra is not installed")
         try:
-            self._service = await asyncio.to_thread(self._build, asyncio.get_running_loop())
+            self._runtime = await asyncio.to_thread(self._build, asyncio.get_running_loop())
         except Exception as error:
             cause = error if isinstance(error, SetupError) else describe_crash(error)
             log.error("Managed Agents cannot start: %s", cause)
             message = "Managed Agents cannot start. The gateway's log says why."
             raise ApiError(503, message, cause="Managed Agents cannot start") from None
-        self._service.start()
+        self._runtime.start()
         if self._draining:
-            self._service.draining()
-        return self._service
+            self._runtime.draining()
+        return self._runtime
 
-    def _build(self, loop: asyncio.AbstractEventLoop) -> "Service":
+    def _build(self, loop: asyncio.AbstractEventLoop) -> "Runtime":
         import secondchair.agents.api.routes  # noqa: F401  Here, and not on the event loop.
-        from secondchair.agents.service import Service
+        from secondchair.agents.runtime import Runtime
 
-        return Service(self._engine, self._operations, loop)
+        return Runtime(self._engine, self._operations, loop)
 
-    async def _await_unfinished(self) -> None:
+    async def _watch_for_unfinished(self) -> None:
         """A worker that has served no agents must still finish what a dead one left."""
         try:
-            while self._service is None:
+            while self._runtime is None:
                 if await asyncio.to_thread(self._any_unfinished):
                     try:
                         await self._load()

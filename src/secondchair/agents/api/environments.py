@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from secondchair.agents import environment
-from secondchair.agents.api.asking import Asking
+from secondchair.agents.api.request import Request
 from secondchair.agents.fields import not_found, now, stamp
 from secondchair.agents.paging import Listing, listed, read_page
 from secondchair.agents.storage import Cipher
@@ -23,62 +23,62 @@ def find(cipher: Cipher, name: str, connection: sa.Connection, *, lock: bool = F
     return _open(cipher, row)
 
 
-async def create(asking: Asking) -> Json:
+async def create(request: Request) -> Json:
     def work(connection: sa.Connection) -> Json:
         name = new_id("env_")
-        row = {"id": name, "owner": asking.owner, "created_at": now(), "body": ""}
+        row = {"id": name, "owner": request.owner, "created_at": now(), "body": ""}
         connection.execute(table.insert(), row)
-        return _revise(asking, name, environment.BLANK, connection)
+        return _revise(request, name, environment.BLANK, connection)
 
-    return await asking.services.storage.write(work)
-
-
-async def retrieve(asking: Asking, name: str) -> Json:
-    return await asking.services.storage.read(partial(find, asking.cipher, name))
+    return await request.services.storage.write(work)
 
 
-async def update(asking: Asking, name: str) -> Json:
+async def retrieve(request: Request, name: str) -> Json:
+    return await request.services.storage.read(partial(find, request.cipher, name))
+
+
+async def update(request: Request, name: str) -> Json:
     def work(connection: sa.Connection) -> Json:
-        stored = find(asking.cipher, name, connection, lock=True)
+        stored = find(request.cipher, name, connection, lock=True)
         if stored["archived_at"]:
             raise ApiError(
                 400, "The environment is archived, and so cannot change. Create another."
             )
-        return _revise(asking, name, stored, connection)
+        return _revise(request, name, stored, connection)
 
-    return await asking.services.storage.write(work)
+    return await request.services.storage.write(work)
 
 
-async def archive(asking: Asking, name: str) -> Json:
+async def archive(request: Request, name: str) -> Json:
     def work(connection: sa.Connection) -> Json:
-        if not find(asking.cipher, name, connection)["archived_at"]:
+        if not find(request.cipher, name, connection)["archived_at"]:
             connection.execute(table.update().where(table.c.id == name).values(archived_at=now()))
-        return find(asking.cipher, name, connection)
+        return find(request.cipher, name, connection)
 
-    return await asking.services.storage.write(work)
+    return await request.services.storage.write(work)
 
 
-async def delete(asking: Asking, name: str) -> Json:
+async def delete(request: Request, name: str) -> Json:
     def work(connection: sa.Connection) -> Json:
-        find(asking.cipher, name, connection)
+        find(request.cipher, name, connection)
         connection.execute(table.delete().where(table.c.id == name))
         return {"type": "environment_deleted", "id": name, "environment_id": name}
 
-    return await asking.services.storage.write(work)
+    return await request.services.storage.write(work)
 
 
-async def list_all(asking: Asking) -> Json:
-    listing = asking.query(Listing)
-    query = sa.select(table).where(*listed(table, asking.owner, listing))
-    key, show = (table.c.created_at, table.c.id), partial(_open, asking.cipher)
-    return await asking.services.storage.read(partial(read_page, query, key, listing, show))
+async def list_all(request: Request) -> Json:
+    listing = request.query(Listing)
+    query = sa.select(table).where(*listed(table, request.owner, listing))
+    key, show = (table.c.created_at, table.c.id), partial(_open, request.cipher)
+    return await request.services.storage.read(partial(read_page, query, key, listing, show))
 
 
-def _revise(asking: Asking, name: str, stored: Json, connection: sa.Connection) -> Json:
-    revised = {**environment.revise(stored, asking.body), "updated_at": stamp(now())}
-    body = asking.cipher.seal(revised, name)
+def _revise(request: Request, name: str, stored: Json, connection: sa.Connection) -> Json:
+    revised = {**environment.revise(stored, request.body), "updated_at": stamp(now())}
+    body = request.cipher.seal(revised, name)
     connection.execute(table.update().where(table.c.id == name).values(body=body))
-    return find(asking.cipher, name, connection)
+    return find(request.cipher, name, connection)
 
 
 def _open(cipher: Cipher, row: sa.Row[Any]) -> Json:

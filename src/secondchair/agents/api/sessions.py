@@ -9,7 +9,7 @@ from msgspec import UNSET, Meta, UnsetType
 
 from secondchair.agents import definition, environment, inputs, roster, rows, turns
 from secondchair.agents.api import agents, environments
-from secondchair.agents.api.asking import Asking
+from secondchair.agents.api.request import Request
 from secondchair.agents.draft import Draft
 from secondchair.agents.fields import Id, MetadataPatch, Params, Version, not_offered, now, patched
 from secondchair.agents.paging import Listing, listed, read_page
@@ -59,8 +59,8 @@ class _Filter(Listing):
     memory_store_id: str | None = None
 
 
-async def create(asking: Asking) -> Json:
-    params = convert(asking.body, _Create)
+async def create(request: Request) -> Json:
+    params = convert(request.body, _Create)
     if params.resources:
         raise not_offered(["resources"], "files, repositories or memory stores")
     if params.async_tools and params.async_tools.type != "disabled":
@@ -72,21 +72,21 @@ async def create(asking: Asking) -> Json:
             raise invalid(["initial_events", index], "a session can start only with user.message.")
 
     def begin(draft: Draft) -> None:
-        _change(asking, draft, params)
+        _change(request, draft, params)
         inputs.receive(draft, events)
 
-    new = await asking.services.storage.read(partial(_new, asking, params))
-    _, draft = await asking.services.log.commit(asking.owner, new, begin)
+    new = await request.services.storage.read(partial(_new, request, params))
+    _, draft = await request.services.journal.commit(request.owner, new, begin)
     return show_session(draft.session, draft.agent)
 
 
-async def retrieve(asking: Asking, session_id: str) -> Json:
-    found = await asking.services.storage.read(partial(rows.session, asking.cipher, session_id))
+async def retrieve(request: Request, session_id: str) -> Json:
+    found = await request.services.storage.read(partial(rows.session, request.cipher, session_id))
     return show_session(*found)
 
 
-async def update(asking: Asking, session_id: str) -> Json:
-    params = convert(asking.body, _Update)
+async def update(request: Request, session_id: str) -> Json:
+    params = convert(request.body, _Update)
 
     def change(draft: Draft) -> None:
         session = draft.session
@@ -99,51 +99,51 @@ async def update(asking: Asking, session_id: str) -> Json:
             _require_idle(session, "change its tools")
             if any(thread.calls for thread in draft.live()):
                 raise invalid(["agent"], "calls are open. Answer them, or interrupt, first.")
-            agent = definition.overridden(draft.agent, params.agent, asking.vetting)
+            agent = definition.overridden(draft.agent, params.agent, request.vetting)
             draft.agent = definition.snapshot(agent)
-            definition.vet(draft.agent, asking.vetting, session.allowed_hosts, ("agent",))
-        _change(asking, draft, params)
+            definition.vet(draft.agent, request.vetting, session.allowed_hosts, ("agent",))
+        _change(request, draft, params)
         after = show_session(session, draft.agent)
         fields = ("agent", "budget", "metadata", "title")
         if changed := {key: after[key] for key in fields if after[key] != before[key]}:
             draft.emit(draft.primary, "session.updated", **changed)
         if changed.keys() & {"agent", "budget"}:
-            asking.take_on(draft)
+            request.sponsor_steps(draft)
         for thread in draft.live():
             if "agent" in changed:
                 thread.thinks_from = thread.length
             if "budget" in changed and thread.reason == "budget_reached":
                 turns.advance(draft, thread)
 
-    _, draft = await asking.services.log.commit(asking.owner, session_id, change)
+    _, draft = await request.services.journal.commit(request.owner, session_id, change)
     return show_session(draft.session, draft.agent)
 
 
-async def archive(asking: Asking, session_id: str) -> Json:
+async def archive(request: Request, session_id: str) -> Json:
     def change(draft: Draft) -> None:
         _require_idle(draft.session, "be archived")
         draft.session.archived_at = draft.session.archived_at or now()
         for thread in draft.live():
             turns.archive(draft, thread)
 
-    _, draft = await asking.services.log.commit(asking.owner, session_id, change)
+    _, draft = await request.services.journal.commit(request.owner, session_id, change)
     return show_session(draft.session, draft.agent)
 
 
-async def delete(asking: Asking, session_id: str) -> Json:
+async def delete(request: Request, session_id: str) -> Json:
     def work(connection: sa.Connection) -> None:
-        session, _ = rows.session(asking.cipher, session_id, connection, lock=True)
+        session, _ = rows.session(request.cipher, session_id, connection, lock=True)
         _require_idle(session, "be deleted")
         rows.remove(session_id, connection)
 
-    await asking.services.storage.write(work)
-    asking.services.feed.deleted(session_id)
+    await request.services.storage.write(work)
+    request.services.feed.deleted(session_id)
     return {"type": "session_deleted", "id": session_id}
 
 
-async def list_all(asking: Asking) -> Json:
-    listing = asking.query(_Filter)
-    query = rows.WITH_AGENTS.where(*listed(table, asking.owner, listing))
+async def list_all(request: Request) -> Json:
+    listing = request.query(_Filter)
+    query = rows.WITH_AGENTS.where(*listed(table, request.owner, listing))
     if listing.agent_id:
         query = query.where(table.c.agent == listing.agent_id)
     if listing.agent_id and listing.agent_version:
@@ -154,33 +154,33 @@ async def list_all(asking: Asking) -> Json:
         query = query.where(sa.false())
 
     def show(row: sa.Row[Any]) -> Json:
-        return show_session(*rows.open_session(asking.cipher, row))
+        return show_session(*rows.open_session(request.cipher, row))
 
     key = table.c.created_at, table.c.id
-    return await asking.services.storage.read(partial(read_page, query, key, listing, show))
+    return await request.services.storage.read(partial(read_page, query, key, listing, show))
 
 
-def _new(asking: Asking, params: _Create, connection: sa.Connection) -> Draft:
+def _new(request: Request, params: _Create, connection: sa.Connection) -> Draft:
     wanted = roster.Reference(params.agent) if isinstance(params.agent, str) else params.agent
-    find = partial(agents.find, asking.cipher, connection)
+    find = partial(agents.find, request.cipher, connection)
     agent = find(wanted.id, wanted.version)
-    place = environments.find(asking.cipher, params.environment_id, connection)
+    place = environments.find(request.cipher, params.environment_id, connection)
     for field, resource in (("agent", agent), ("environment_id", place)):
         if resource["archived_at"]:
             raise invalid([field], f"{resource['id']} is archived. Name another.")
     if isinstance(wanted, definition.Overrides):
-        agent = definition.overridden(agent, wanted, asking.vetting)
+        agent = definition.overridden(agent, wanted, request.vetting)
     agent, hosts = definition.snapshot(agent, find), environment.allowed_hosts(place)
-    definition.vet(agent, asking.vetting, hosts, ("agent",))
+    definition.vet(agent, request.vetting, hosts, ("agent",))
 
     moment = now()
     primary = Thread(new_id("sthr_"), "primary", agent["id"], moment, moment)
-    session = Session(new_id("sesn_"), primary.id, place["id"], asking.sponsor(), moment, moment)
+    session = Session(new_id("sesn_"), primary.id, place["id"], request.sponsor(), moment, moment)
     session.allowed_hosts = hosts
     return Draft(session, agent, [primary])
 
 
-def _change(asking: Asking, draft: Draft, params: _Changes) -> None:
+def _change(request: Request, draft: Draft, params: _Changes) -> None:
     session = draft.session
     if params.vault_ids:
         raise not_offered(["vault_ids"], "vaults")
@@ -190,10 +190,10 @@ def _change(asking: Asking, draft: Draft, params: _Changes) -> None:
     if params.budget is not UNSET:
         session.budget = msgspec.to_builtins(params.budget)
     if params.budget:
-        agent, planner = draft.agent, asking.services.engine.planner
+        agent, planner = draft.agent, request.services.engine.planner
         models = [each["model"]["id"] for each in (agent, *roster.members_of(agent))]
         for target in map(planner.target, filter(None, [*models, roster.advisor_of(agent)])):
-            if asking.services.prices.rates(target.model, target.upstream) is None:
+            if request.services.prices.rates(target.model, target.upstream) is None:
                 fix = "Leave the budget out, or give the gateway a price under [prices]"
                 raise invalid(["budget"], f"no list price is available for {target.model}. {fix}.")
         if session.over_budget:

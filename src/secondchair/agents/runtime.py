@@ -5,16 +5,17 @@ from functools import partial
 
 from secondchair.agents import prompt, step
 from secondchair.agents.feed import Feed
-from secondchair.agents.log import Log
+from secondchair.agents.journal import Journal
 from secondchair.agents.runs import Runs
+from secondchair.agents.services import Operations, Services
 from secondchair.agents.storage import Storage
 from secondchair.engine.engine import Engine
 from secondchair.store.prices import Prices
 
 
-class Service:
+class Runtime:
     def __init__(
-        self, engine: Engine, operations: step.Operations, loop: asyncio.AbstractEventLoop
+        self, engine: Engine, operations: Operations, loop: asyncio.AbstractEventLoop
     ) -> None:
         """Blocks, so call it on a thread, and then call `start` on `loop`."""
         config = engine.config
@@ -22,9 +23,9 @@ class Service:
         self._runs = runs = Runs(storage, config.agents.takeover_after)
         feed, prices = Feed(storage), Prices(config)
         prices.load()
-        log = Log(storage, feed, runs)
-        self.services = step.Services(
-            prompt.for_sessions(engine), operations, prices, storage, feed, log
+        journal = Journal(storage, feed, runs)
+        self.services = Services(
+            prompt.for_sessions(engine), operations, prices, storage, feed, journal
         )
         self._chores: list[asyncio.Task[None]] = []
         self._drained: asyncio.Task[None] | None = None

@@ -20,7 +20,7 @@ class Queue(Protocol):
     def wake(self) -> None: ...
 
 
-class Log:
+class Journal:
     def __init__(self, storage: Storage, feed: Feed, queue: Queue) -> None:
         self._storage = storage
         self._feed = feed

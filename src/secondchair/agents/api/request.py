@@ -9,9 +9,9 @@ from multidict import MultiMapping
 
 from secondchair.agents import definition
 from secondchair.agents.draft import Draft
-from secondchair.agents.prompt import Vetting
+from secondchair.agents.services import Services
 from secondchair.agents.state import Sponsor
-from secondchair.agents.step import Services
+from secondchair.agents.vetting import Vetting
 from secondchair.config import Config
 from secondchair.engine.caller import Caller
 from secondchair.upstreams.anthropic import KEY_HEADERS
@@ -23,7 +23,7 @@ T = TypeVar("T")
 _PASSED_ON = (*sorted(KEY_HEADERS), "anthropic-workspace-id")
 
 
-class Asking:
+class Request:
     def __init__(
         self,
         services: Services,
@@ -60,7 +60,7 @@ class Asking:
                 raise invalid([name], "this header is not ASCII. Check how it was copied.")
         return Sponsor(caller.tenant, caller.key, headers if needed else {})
 
-    def take_on(self, draft: Draft) -> None:
+    def sponsor_steps(self, draft: Draft) -> None:
         """Put a session's next steps on this caller's terms.
 
         What a key adds stays in the conversation, and would go on later under a colleague's. So it
