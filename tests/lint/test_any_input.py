@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from secondchair.lint.checker import Checker
 from secondchair.lint.documents import marked
-from secondchair.policy.rules import Policy
+from secondchair.policy.checks import Policy
 from tests.lint.running import write
 from tests.lint.test_javascript import BOTH
 from tests.lint.test_python import FOUND, UNVERIFIED

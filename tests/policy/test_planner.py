@@ -113,6 +113,11 @@ def test_a_tool_that_ran_here_stays_here():
     assert plan(theirs, retention="hipaa").request.betas == ()
 
 
+def test_a_local_advisor_that_code_may_not_call_after_all_says_so():
+    made = plan(with_tools(advisor_tool(allowed_callers=["direct", *CODE])), **LOCAL)
+    assert (list(made.local), made.changes) == (["advisor"], ("advisor callers limited to direct",))
+
+
 def test_a_rate_limited_advisor_runs_here():
     assert plan(with_tools(advisor_tool()), {"metered": ["claude-opus-*"]}).local
 
@@ -221,7 +226,7 @@ FORCED = {"tools": [advisor_tool("claude-opus-5")], "tool_choice": {"type": "any
             {"search": FOLDER},
             "tool_choice.name: Only code may call web_search",
         ),
-        (with_tools(advisor_tool(allowed_callers=CODE)), LOCAL, "Code cannot call an advisor"),
+        (with_tools(advisor_tool(allowed_callers=CODE)), LOCAL, "Code cannot call the advisor"),
         (with_tools(SEARCH), on("bedrock"), "no search provider. Add a [search] table"),
         (with_tools(SEARCH), {"tools": {"web_search": "local"}}, "no search provider"),
         (with_tools(FETCH), {"retention": "hipaa"}, "fetch.allowed_domains"),

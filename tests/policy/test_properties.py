@@ -6,15 +6,16 @@ from functools import cache
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from secondchair.policy.checks import Policy
 from secondchair.policy.draft import Draft
-from secondchair.policy.routine import routine_plan
-from secondchair.policy.rules import Policy
+from secondchair.policy.outline import outline_of
 from secondchair.policy.targets import Targets
 from secondchair.policy.terms import Terms
+from secondchair.policy.uses import tools_in_history
 from secondchair.wire.errors import ApiError
-from secondchair.wire.request import MESSAGES, Request
-from tests.harness import ADVISOR_BETA
-from tests.policy.corpus import ARRANGEMENTS, CASES, body, planner, request
+from secondchair.wire.request import MESSAGES
+from tests.harness import ADVISOR_BETA, advisor_tool, assistant, client_tool, user
+from tests.policy.corpus import ARRANGEMENTS, CASES, body, planner, request, tool
 
 BASE = body()
 PARTS = [
@@ -148,14 +149,68 @@ def test_a_value_of_any_type_anywhere_gets_a_verdict_or_a_4xx():
     assert statuses == {400}
 
 
-def test_the_shortcut_for_routine_requests_changes_no_plan():
-    taken = 0
-    for retention in ARRANGEMENTS:
-        made = planners(retention, "anthropic", False)
-        terms = Terms(made.config, made.catalog, Targets(made.config, made.catalog), retention)
-        for part in PARTS:
-            asked = Request.of(body(**part))
-            if plan := routine_plan(terms, asked, None):
-                taken += 1
-                assert plan == Draft(terms, asked).finish()
-    assert taken > 20
+def outcome(decide):
+    try:
+        return decide()
+    except ApiError as error:
+        return error.status, error.message
+
+
+def consulted(call_id):
+    call = {"type": "server_tool_use", "id": call_id, "name": "advisor", "input": {}}
+    return {"messages": [user("Hello."), assistant(call), user("Go on.")]}
+
+
+WITH_OUTLINES = [
+    {"tools": [advisor_tool()]},
+    {"tools": [advisor_tool("claude-opus-5", max_tokens=2048)], "model": "claude-opus-5-5"},
+    {"tools": [tool("web_search_20260318")]},
+    {"tools": [tool("web_fetch_20250910")]},
+    {"tools": [client_tool("lookup")]},
+    {"tools": [client_tool("advisor")]},
+    {"tools": [client_tool("code_execution")]},
+    {"tool_choice": {"type": "any"}},
+    {"tool_choice": {"type": "tool", "name": "web_search"}},
+    {"tool_choice": {"type": "tool", "name": "lookup"}},
+    {"thinking": {"type": "enabled", "budget_tokens": 1024}},
+    consulted("srvtoolu_sc_1"),
+    consulted("srvtoolu_1"),
+]
+
+
+def test_deciding_once_for_each_outline_changes_no_plan_and_no_refusal():
+    parts = st.sampled_from(WITH_OUTLINES) | st.sampled_from(PARTS)
+    flags = st.sampled_from([(), ("other", ADVISOR_BETA), (ADVISOR_BETA,)])
+    keys = st.sampled_from([(None, ()), (["claude-sonnet-*"], ()), (None, ["claude-opus-*"])])
+    settings = st.tuples(st.sampled_from(ARRANGEMENTS), KINDS, st.booleans())
+    outlined = []
+
+    @quick(2000)
+    @given(st.lists(parts, min_size=1, max_size=4).map(combine), flags, keys, settings)
+    def holds(sent, betas, key, setup):
+        made, asked = planners(*setup), request(sent, betas)
+        terms, earlier = terms_of(made), tools_in_history(asked.notable)
+        afresh = outcome(lambda: Draft(terms, asked, earlier, *key).decide().applied_to(asked))
+        assert outcome(lambda: made.plan(asked, models=key[0], metered=key[1])) == afresh
+        outlined.append(outline_of(terms.claude_api, asked))
+
+    holds()
+    assert len(set(outlined)) > 50
+
+
+@cache
+def terms_of(made):
+    config, catalog = made.config, made.catalog
+    return Terms(config, catalog, Targets(config, catalog), config.retention)
+
+
+def test_an_outline_holds_nothing_that_a_user_wrote():
+    def outline(*tools):
+        choice = {"type": "tool", "name": "private"}
+        sent = body(messages=[user("private")], system="private", tool_choice=choice)
+        return outline_of(Policy(), request(sent | {"tools": [client_tool("private"), *tools]}))
+
+    assert b"advisor" in outline(advisor_tool()).tool_fields
+    assert "private" not in repr(outline(advisor_tool()))
+    assert outline(tool("web_search_20250305", user_location={"city": "private"})) is None
+    assert outline(client_tool("private") | {"allowed_callers": ["direct"]}) is None

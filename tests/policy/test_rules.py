@@ -7,8 +7,8 @@ import pytest
 
 from secondchair.catalog import load_catalog
 from secondchair.policy.breach import breach
+from secondchair.policy.checks import Policy
 from secondchair.policy.finding import CODES, edited
-from secondchair.policy.rules import Policy
 from secondchair.wire.errors import ApiError, SetupError
 from tests.harness import advisor_tool
 from tests.policy.corpus import ARRANGEMENTS, CASES, FEATURES, body, context, tool, with_tools
@@ -174,6 +174,6 @@ def test_only_code_that_the_platform_ran_is_a_breach(part, breached):
 
 
 def test_the_rules_load_without_the_gateway():
-    code = "import sys, secondchair.policy.rules as r; r.Policy(); print(*sys.modules)"
+    code = "import sys, secondchair.policy.checks as r; r.Policy(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"secondchair.config", "aiohttp", "genai_prices"} & set(loaded)

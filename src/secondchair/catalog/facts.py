@@ -47,6 +47,11 @@ class Feature(_Entry, frozen=True, kw_only=True):
     betas: tuple[str, ...] = ()
     """Taken out with the feature. A flag alone marks nothing."""
 
+    @property
+    def filters(self) -> bool:
+        """Whether it is a tool whose later versions are called from filter code."""
+        return bool(self.direct_tools)
+
 
 class Platform(_Entry, frozen=True, kw_only=True):
     id: str = ""

@@ -10,9 +10,9 @@ from secondchair.catalog.dialects import Dialects
 from secondchair.catalog.facts import Feature, Platform, Source
 from secondchair.catalog.index import Catalog
 from secondchair.catalog.model import Model
+from secondchair.registry import SERVER_TOOLS, UPSTREAMS
 from secondchair.wire.codec import Json
-from secondchair.wire.errors import SetupError
-from secondchair.wire.toml import parse_toml, typed
+from secondchair.wire.toml import read_table, typed
 
 _ORIGIN = "the built-in catalog"
 _SECTIONS = ("sources", "models", "features", "platforms")
@@ -44,14 +44,29 @@ def _built_in() -> Catalog:
 
 
 def _built_in_table(*sections: str) -> Json:
-    return {name: _read(Path(__file__).with_name(f"{name}.toml"))[name] for name in sections}
+    table = {name: _read(Path(__file__).with_name(f"{name}.toml"))[name] for name in sections}
+    if "features" in table:
+        _add_unlisted(table)
+    return table
+
+
+def _add_unlisted(table: Json) -> None:
+    """Give a cautious entry to each registered upstream and tool that the files leave out."""
+    for kind in UPSTREAMS:
+        third_party = {"signs_thinking": False, "takes_documents": False}
+        table["platforms"].setdefault(kind, {**_entry(kind), **third_party})
+    for name, tool in SERVER_TOOLS.items():
+        verdict = "unknown" if tool.needs_allow else "yes"
+        row = {"zdr": verdict, "hipaa": verdict, "tools": tool.types or (name,)}
+        table["features"].setdefault(name, {**_entry(name), **row})
+
+
+def _entry(name: str) -> Json:
+    return {"id": name, "title": name, "source": "secondchair"}
 
 
 def _read(file: Path) -> Json:
-    try:
-        table = parse_toml(file.read_bytes(), str(file))
-    except OSError as error:
-        raise SetupError(f"catalog: {file}: {error.strerror}. Check the path.") from None
+    table = read_table(file)
     for section in ("models", "features", "platforms"):
         entries = table.get(section)
         for name, entry in entries.items() if isinstance(entries, dict) else ():

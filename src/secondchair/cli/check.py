@@ -12,7 +12,8 @@ from secondchair.catalog import load_catalog
 from secondchair.cli import config_option
 from secondchair.lint import formats
 from secondchair.lint.checker import Checker, Report
-from secondchair.policy.rules import ARRANGEMENTS, Policy
+from secondchair.policy.checks import Policy
+from secondchair.policy.rules import ARRANGEMENTS
 
 
 @click.command()

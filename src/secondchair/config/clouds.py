@@ -21,7 +21,7 @@ class AmazonSettings(HttpSettings, frozen=True, kw_only=True):
             raise ValueError("profile and api_key_env are two ways to sign in. Keep one")
 
 
-class BedrockSettings(AmazonSettings, frozen=True, kw_only=True, tag="bedrock"):
+class BedrockSettings(AmazonSettings, frozen=True, kw_only=True):
     api: Literal["invoke", "messages"] = "invoke"
     inference_profile: Label | None = None
     """The prefix of model ids, which says where inference may run. Default: the region's own."""
@@ -36,16 +36,16 @@ class BedrockSettings(AmazonSettings, frozen=True, kw_only=True, tag="bedrock"):
         return "bedrock" if self.api == "invoke" else "bedrock-messages"
 
 
-class AwsSettings(AmazonSettings, frozen=True, kw_only=True, tag="aws"):
+class AwsSettings(AmazonSettings, frozen=True, kw_only=True):
     workspace_id: Label | None = None
 
 
-class VertexSettings(HttpSettings, frozen=True, kw_only=True, tag="vertex"):
+class VertexSettings(HttpSettings, frozen=True, kw_only=True):
     project: Label | None = None
     region: Label | None = None
 
 
-class FoundrySettings(HttpSettings, frozen=True, kw_only=True, tag="foundry"):
+class FoundrySettings(HttpSettings, frozen=True, kw_only=True):
     resource: Label | None = None
     hosted_on: Literal["azure", "anthropic"] = "azure"
     """As chosen for the deployments. Azure is also the portal's default."""
@@ -53,6 +53,3 @@ class FoundrySettings(HttpSettings, frozen=True, kw_only=True, tag="foundry"):
     @property
     def platform(self) -> str:
         return "foundry" if self.hosted_on == "anthropic" else "foundry-azure"
-
-
-CloudUpstream = BedrockSettings | VertexSettings | FoundrySettings | AwsSettings

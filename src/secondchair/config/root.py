@@ -6,13 +6,12 @@ from msgspec import field
 from platformdirs import user_data_path
 
 from secondchair.config.agents import AgentSettings
-from secondchair.config.clouds import CloudUpstream
 from secondchair.config.filter import FilterSettings
 from secondchair.config.operations import LedgerSettings, PriceSettings, TelemetrySettings
 from secondchair.config.section import Arrangement, Section
 from secondchair.config.server import LimitSettings, ServerSettings
 from secondchair.config.tools import AdvisorSettings, ToolSettings
-from secondchair.config.upstreams import AnthropicSettings, DirectUpstream
+from secondchair.config.upstreams import AnthropicSettings, UpstreamSettings
 from secondchair.config.web import FetchSettings, SearchSettings
 
 
@@ -30,8 +29,8 @@ class Config(Section, frozen=True):
 
     server: ServerSettings = ServerSettings()
     limits: LimitSettings = LimitSettings()
-    upstreams: dict[str, DirectUpstream | CloudUpstream] = field(
-        default_factory=lambda: {"claude": AnthropicSettings()}
+    upstreams: dict[str, UpstreamSettings] = field(
+        default_factory=lambda: {"claude": AnthropicSettings(kind="anthropic")}
     )
     tools: ToolSettings = ToolSettings()
     advisor: AdvisorSettings = AdvisorSettings()
@@ -42,10 +41,6 @@ class Config(Section, frozen=True):
     prices: dict[str, PriceSettings] = field(default_factory=dict)
     telemetry: TelemetrySettings = field(default_factory=TelemetrySettings)
     agents: AgentSettings = field(default_factory=AgentSettings)
-
-    def __post_init__(self) -> None:
-        if not self.upstreams:
-            raise ValueError("upstreams is empty. Add one, or remove the table")
 
     @property
     def holds_credentials(self) -> bool:

@@ -13,6 +13,10 @@ class ToolSettings(Section, frozen=True):
     web_fetch: Placement = "auto"
     max_rounds: Count = 25
 
+    def placement(self, tool: str) -> Placement:
+        """A tool that has no key here is on `auto`."""
+        return getattr(self, tool, "auto")
+
 
 class AdvisorSettings(Section, frozen=True):
     timeout: Seconds = 540

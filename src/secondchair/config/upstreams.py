@@ -1,4 +1,4 @@
-"""`[upstreams.NAME]`: one class for each `kind`."""
+"""`[upstreams.NAME]`: `secondchair.registry` says which class each `kind` has."""
 
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -11,16 +11,13 @@ CLAUDE_API = "https://api.anthropic.com"
 OPENAI_API = "https://api.openai.com/v1"
 
 
-class UpstreamSettings(Section, frozen=True, kw_only=True, tag_field="kind"):
+class UpstreamSettings(Section, frozen=True, kw_only=True):
+    kind: str
     models: tuple[str, ...] = ("*",)
     """Shell-style patterns. A model goes to the first upstream that matches."""
     model_ids: dict[str, str] = field(default_factory=dict)
     """From a model's name to this upstream's own id for it, such as a deployment name or an ARN."""
     covered_by: tuple[Arrangement, ...] = ()
-
-    @property
-    def kind(self) -> str:
-        return str(self.__struct_config__.tag)
 
     @property
     def platform(self) -> str:
@@ -44,7 +41,7 @@ class HttpSettings(UpstreamSettings, frozen=True, kw_only=True):
     total_timeout: Seconds = 3600
 
 
-class AnthropicSettings(HttpSettings, frozen=True, kw_only=True, tag="anthropic"):
+class AnthropicSettings(HttpSettings, frozen=True, kw_only=True):
     base_url: Url = CLAUDE_API
     claude_api: bool | None = None
 
@@ -63,7 +60,7 @@ class AnthropicSettings(HttpSettings, frozen=True, kw_only=True, tag="anthropic"
         return bool(self.api_key_env) or not self.is_claude_api
 
 
-class OpenAISettings(HttpSettings, frozen=True, kw_only=True, tag="openai"):
+class OpenAISettings(HttpSettings, frozen=True, kw_only=True):
     base_url: Url = OPENAI_API
     openai_api: bool | None = None
     """Whether the server takes requests as OpenAI does, and not as vLLM, Ollama or llama.cpp."""
@@ -76,12 +73,9 @@ class OpenAISettings(HttpSettings, frozen=True, kw_only=True, tag="openai"):
         return self.openai_api
 
 
-class ScriptedSettings(UpstreamSettings, frozen=True, kw_only=True, tag="scripted"):
+class ScriptedSettings(UpstreamSettings, frozen=True, kw_only=True):
     script: Path | None = None
 
     @property
     def holds_credentials(self) -> bool:
         return False
-
-
-DirectUpstream = AnthropicSettings | OpenAISettings | ScriptedSettings

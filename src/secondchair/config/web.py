@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from secondchair.config.section import Arrangement, Count, Seconds, Section, Url
+from secondchair.registry import SEARCH_PROVIDERS
 
 
 class WebSettings(Section, frozen=True, kw_only=True):
@@ -19,7 +20,7 @@ class WebSettings(Section, frozen=True, kw_only=True):
 
 
 class SearchSettings(WebSettings, frozen=True, kw_only=True):
-    provider: Literal["searxng", "brave", "tavily", "exa", "folder"]
+    provider: Literal[*SEARCH_PROVIDERS]  # type: ignore[valid-type]
     base_url: Url | None = None
     """The provider's address. For a folder, the address under which its documents are cited."""
     api_key_env: str | None = None

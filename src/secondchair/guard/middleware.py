@@ -19,10 +19,10 @@ from anthropic import (
 )
 
 from secondchair.catalog import load_catalog
+from secondchair.policy.checks import BATCHES, Policy
 from secondchair.policy.finding import Finding, edited
 from secondchair.policy.plan import Refusal
 from secondchair.policy.refusal import refusal
-from secondchair.policy.rules import BATCHES, Policy
 from secondchair.wire.codec import Json, decode, read_object
 from secondchair.wire.errors import ApiError, dotted, invalid
 from secondchair.wire.request import COUNT_TOKENS, MESSAGES, read_betas

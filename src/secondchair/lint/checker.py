@@ -12,7 +12,7 @@ from secondchair.lint.judge import Severity, judge
 from secondchair.lint.subjects import Finder
 from secondchair.lint.values import Broken
 from secondchair.lint.walk import Ignores, walk
-from secondchair.policy.rules import Policy
+from secondchair.policy.checks import Policy
 from secondchair.wire.errors import dotted
 
 # pathlib would cost more than reading the files does.

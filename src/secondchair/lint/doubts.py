@@ -4,7 +4,7 @@ from typing import Any
 
 from secondchair.catalog import family
 from secondchair.lint.values import Path, Table, Unknown
-from secondchair.policy.rules import Policy
+from secondchair.policy.checks import Policy
 from secondchair.policy.uses import DIRECT
 from secondchair.wire.codec import Json
 from secondchair.wire.errors import ApiError

@@ -8,8 +8,8 @@ from msgspec import Struct, structs
 from secondchair.lint.doubts import Doubts
 from secondchair.lint.subjects import Subject
 from secondchair.lint.values import Path
+from secondchair.policy.checks import Policy
 from secondchair.policy.finding import Finding
-from secondchair.policy.rules import Policy
 from secondchair.wire.errors import ApiError
 from secondchair.wire.request import MESSAGES
 

@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from secondchair.lint.data.bodies import read_body
 from secondchair.lint.values import Path, Unknown
-from secondchair.policy.rules import AGENTS, BATCHES, Policy
+from secondchair.policy.checks import AGENTS, BATCHES, Policy
 from secondchair.wire.blocks import RESULT_TYPES
 from secondchair.wire.codec import Json
 from secondchair.wire.request import MESSAGES

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 
 from secondchair.catalog import Model
-from secondchair.policy.finding import Finding, JsonPath
+from secondchair.policy.finding import Finding, JsonPath, unexcused
 from secondchair.policy.plan import Refusal, Target
 from secondchair.policy.terms import Terms
 
@@ -74,7 +74,7 @@ def _passing(
             target, found = terms.admit((), name, models)
         except Refusal:
             continue
-        if all(each.allowed for each in found) and not _judge_pairs(terms, (), executors, target):
+        if not unexcused(found) and not _judge_pairs(terms, (), executors, target):
             yield target, found
 
 

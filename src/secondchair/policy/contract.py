@@ -1,4 +1,4 @@
-"""The 400s that the Claude API would give, for tools that it will never see."""
+"""The 400s that the Claude API would give, for what it will never see."""
 
 from collections.abc import Mapping
 
@@ -8,12 +8,16 @@ from secondchair.policy.advisors import exceeds_cap
 from secondchair.policy.finding import JsonPath
 from secondchair.policy.placement import Declared
 from secondchair.policy.plan import Target
+from secondchair.policy.refusal import refuse
+from secondchair.policy.rules import Rules
 from secondchair.wire.advisor import ADVISOR_BETA, ADVISOR_TYPE, AdvisorDefinition
-from secondchair.wire.blocks import ADVISOR
+from secondchair.wire.blocks import CODE_EXECUTION
 from secondchair.wire.codec import Json, convert
 from secondchair.wire.errors import invalid
-from secondchair.wire.request import Request
+from secondchair.wire.request import Located, Request
 from secondchair.wire.shapes import Name
+
+_SERVER_SIDE = {CODE_EXECUTION, "tool_search", "mcp_connector"}
 
 
 def require_beta(request: Request, advisor: Declared | None, in_history: bool) -> None:
@@ -44,6 +48,27 @@ def check_advisor_cap(path: JsonPath, advisor: Target, max_tokens: int | None) -
         )
 
 
+def require_direct(path: JsonPath, name: str, callers: list[str]) -> None:
+    if "direct" not in callers:
+        message = f'Code cannot call the {name} tool that the gateway runs. Add "direct".'
+        raise invalid((*path, "allowed_callers"), message)
+
+
+def require_offered(
+    rules: Rules, request: Request, executor: Target, tools: list[Located], *, runs_here: bool
+) -> None:
+    """Some servers accept a tool or a thread that they know nothing of, and say nothing."""
+    offers = rules.platform.offers
+    if request.body.get("thread") is not None and (runs_here or "threads" not in offers):
+        reason = "A thread cannot be held for this upstream, or for tools that run here."
+        raise refuse(400, "threads", ("thread",), reason, "Send the whole history.")
+    for path, tool in tools:
+        feature = rules.catalog.tool_feature(tool.get("type") or "custom")
+        if feature and feature.id in _SERVER_SIDE and feature.id not in offers:
+            reason = f"{feature.title}: the upstream {executor.upstream} does not offer it."
+            raise refuse(400, "tool_unavailable", path, reason, "Remove the tool.")
+
+
 def check_tools(
     catalog: Catalog,
     request: Request,
@@ -55,9 +80,6 @@ def check_tools(
         _check_names(request, declared, local)
     if not local:
         return
-    if ADVISOR in local and "direct" not in uses.callers(catalog, local[ADVISOR]):
-        path = (*declared[ADVISOR].definitions[-1][0], "allowed_callers")
-        raise invalid(path, 'Code cannot call an advisor that the gateway runs. Add "direct".')
     choice = request.body.get("tool_choice") or {}
     if choice.get("type") in ("tool", "any"):
         _check_forcing(request, executor)

@@ -4,11 +4,12 @@ from collections.abc import Collection
 from itertools import chain
 
 from secondchair.policy import uses
+from secondchair.policy.checks import BATCHES, batch_items, partial_request
+from secondchair.policy.finding import unexcused
+from secondchair.policy.models import Named, agent_models, request_models
 from secondchair.policy.plan import Target
 from secondchair.policy.refusal import decisions, refusal, refuse
-from secondchair.policy.rules import BATCHES, batch_items, partial_request, request_models
 from secondchair.policy.terms import Terms
-from secondchair.policy.uses import Named
 from secondchair.wire.codec import Json
 from secondchair.wire.record import Decision
 from secondchair.wire.request import COUNT_TOKENS, MESSAGES
@@ -22,12 +23,12 @@ def check(
         fix = "Check the method, and write the path as the API reference does."
         raise refuse(404, "unknown_endpoint", (), "There is no such route.", fix)
     findings = terms.claude_api.judge(body, endpoint)
-    if standing := [each for each in findings if not each.allowed]:
+    if standing := unexcused(findings):
         raise refusal(standing, terms.retention)
     if endpoint == BATCHES and method.upper() == "POST":
         named = _read_batch(body)
     else:
-        named = list(chain(*uses.agent_models(body or {})))
+        named = list(chain(*agent_models(body or {})))
     for where, name in named if models is not None else ():
         # The body is relayed as it is, so an alias in it would stand for nothing.
         facts = terms.catalog.find(name)
@@ -44,7 +45,7 @@ def _read_batch(body: Json | None) -> list[Named]:
     named: list[Named] = []
     for item, params in batch_items(body):
         request = partial_request(params)
-        if uses.tools_in_history(request.notable)[0]:
+        if uses.tools_in_history(request.notable).ran_here:
             reason = "This history has blocks that only the gateway can read."
             raise refuse(400, "batches", item, reason, f"Send it to {MESSAGES}.")
         tools = uses.special_tools(request.definitions())

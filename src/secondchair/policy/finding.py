@@ -51,6 +51,16 @@ class Finding(Struct, frozen=True, gc=False):
         return "pinned to direct" if pinned else "removed"
 
 
+def unexcused(findings: Iterable[Finding]) -> list[Finding]:
+    """Those for which `allow` makes no exception."""
+    return [each for each in findings if not each.allowed]
+
+
+def unmendable(findings: Iterable[Finding]) -> list[Finding]:
+    """Those that neither `allow` nor an edit answers."""
+    return [each for each in findings if not each.allowed and not each.edit]
+
+
 _GONE = object()
 
 

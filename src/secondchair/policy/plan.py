@@ -22,6 +22,8 @@ class Target(Struct, frozen=True, gc=False):
 
 
 class Plan(Struct, frozen=True, gc=False):
+    """Requests that are alike share its parts, so copy what you change."""
+
     request: Request
     """With the policy's edits made. If there are none it keeps `raw`."""
     retention: str
@@ -29,7 +31,7 @@ class Plan(Struct, frozen=True, gc=False):
     advisors: tuple[Target, ...]
     """The declared advisor, wherever it runs, and then the fallbacks of a local one."""
     route: dict[str, str]
-    """`local` or `native`, for each of advisor, web_search and web_fetch that is declared."""
+    """`local` or `native`, for each declared tool that the gateway has."""
     local: dict[str, Json]
     """The definition of each tool that runs here. Local filtering adds `code_execution: {}`.
 

@@ -1,25 +1,28 @@
 """The policy's face in the gateway: a request in, a plan or a refusal out."""
 
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 
 from secondchair.catalog import Catalog
 from secondchair.config import Config
 from secondchair.config.section import Arrangement
 from secondchair.policy import advisors, endpoints
-from secondchair.policy.draft import Draft
-from secondchair.policy.finding import JsonPath
+from secondchair.policy.draft import Draft, Ruling
+from secondchair.policy.finding import JsonPath, unexcused
+from secondchair.policy.outline import Outline, outline_of
 from secondchair.policy.plan import Plan, Target
 from secondchair.policy.refusal import decisions, refusal
-from secondchair.policy.routine import routine_plan
 from secondchair.policy.rules import ARRANGEMENTS
 from secondchair.policy.targets import Targets
 from secondchair.policy.terms import Terms
-from secondchair.policy.uses import Use
+from secondchair.policy.uses import Earlier, Use, tools_in_history
 from secondchair.wire.blocks import WEB_SEARCH
 from secondchair.wire.codec import Json
 from secondchair.wire.errors import SetupError
 from secondchair.wire.record import Decision
 from secondchair.wire.request import Request
+
+_NOTHING_EARLIER = Earlier()
 
 
 class Planner:
@@ -28,20 +31,20 @@ class Planner:
     def __init__(self, config: Config, catalog: Catalog) -> None:
         self.config = config
         self.catalog = catalog
-        self._targets = Targets(config, catalog)
-        default = Terms(config, catalog, self._targets, config.retention)
+        self._decided = lru_cache(maxsize=1024)(_decide)
+        targets = Targets(config, catalog)
+        default = Terms(config, catalog, targets, config.retention)
         self._terms: dict[str | None, Terms] = {None: default}
         for index, name in enumerate(ARRANGEMENTS):
             stricter = index > ARRANGEMENTS.index(config.retention)
-            self._terms[name] = Terms(config, catalog, self._targets, name) if stricter else default
+            self._terms[name] = Terms(config, catalog, targets, name) if stricter else default
         for name, why in default.barred.items():
             raise SetupError(f"upstreams.{name}: {' '.join(why)}")
         if config.search and WEB_SEARCH in default.not_local:
             raise SetupError(f"search: {' '.join(default.not_local[WEB_SEARCH])}")
         for name in config.advisor.fallbacks:
-            for finding in default.admit((), name, None)[1]:
-                if not finding.allowed:
-                    raise SetupError(f"advisor.fallbacks: {name}: {finding}")
+            for finding in unexcused(default.admit((), name, None)[1]):
+                raise SetupError(f"advisor.fallbacks: {name}: {finding}")
         if config.advisor.upgrade_invalid_pair:
             # Looked up now, so that no request waits for the price list.
             sorted(catalog.models.values(), key=advisors.price_order)
@@ -56,9 +59,14 @@ class Planner:
     ) -> Plan:
         """`metered` are the models with a rate limit, which only a local advisor can obey."""
         terms = self._terms[retention]
-        return (
-            routine_plan(terms, request, models) or Draft(terms, request, models, metered).finish()
-        )
+        earlier = tools_in_history(request.notable) if request.notable else _NOTHING_EARLIER
+        # What a body's fields and blocks may hold is the same on every platform.
+        if outline := outline_of(terms.claude_api, request):
+            patterns = None if models is None else tuple(models)
+            ruling = self._decided(terms, outline, earlier, patterns, tuple(metered))
+        else:
+            ruling = Draft(terms, request, earlier, models, metered).decide()
+        return ruling.applied_to(request)
 
     def target(self, name: str) -> Target:
         """Where a model is served. Whether a request may use it is for `plan` to say."""
@@ -78,7 +86,7 @@ class Planner:
         target, found = terms.admit(paths[0], executor, models)
         if advisor is not None:
             found = found + advisors.choose(terms, paths[1], advisor, [target], models)[1]
-        if standing := [each for each in found if not each.allowed]:
+        if standing := unexcused(found):
             raise refusal(standing, terms.retention)
 
     def check_endpoint(
@@ -104,3 +112,13 @@ class Planner:
         if not policy.permits("cors"):
             raise refusal(found, policy.retention)
         return decisions(found, "allowed")
+
+
+def _decide(
+    terms: Terms,
+    outline: Outline,
+    earlier: Earlier,
+    models: tuple[str, ...] | None,
+    metered: tuple[str, ...],
+) -> Ruling:
+    return Draft(terms, outline.as_request(), earlier, models, metered).decide()

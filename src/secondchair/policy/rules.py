@@ -1,46 +1,23 @@
-"""The policy. The gateway, `secondchair check` and the SDK guard all get their findings here.
+"""The retention rules: a verdict on each feature, model and pair, with its reason and its fix.
 
-`check*` give what stands in a request's way. `judge*` also give what `allow` lets through, marked
-so, because the gateway records that too.
+What `allow` lets through is a finding too, marked so, because the gateway records it.
 """
 
 import json
-from collections.abc import Collection, Iterable, Iterator
-from typing import Any
-
-from msgspec import Struct, structs
+from collections.abc import Collection, Iterable
 
 from secondchair.catalog import Catalog, Feature, Model, load_catalog
 from secondchair.policy import uses
 from secondchair.policy.finding import Edit, Finding, JsonPath
-from secondchair.policy.uses import Named, Use
-from secondchair.wire import shapes
-from secondchair.wire.codec import Json, convert
-from secondchair.wire.errors import ApiError, SetupError, dotted
-from secondchair.wire.request import COUNT_TOKENS, MESSAGES, Located, Request, notable_blocks
+from secondchair.policy.uses import Use
+from secondchair.wire.errors import SetupError
+from secondchair.wire.request import Located, Request
 
 # Each refuses all that the one before it does.
 ARRANGEMENTS = ("standard", "efs", "zdr", "hipaa")
-BATCHES = "/v1/messages/batches"
-AGENTS = "/v1/agents"
-_READ_BY_CODE = ("container", "context_management", "fallbacks", "thread")
 
 
-class _Partial(Struct, gc=False):
-    model: shapes.Name | None = None
-    messages: list[Any] | None = None
-    tools: list[shapes.Tool] | None = None
-
-
-class _BatchItem(Struct):
-    params: Json
-
-
-class _Batch(Struct):
-    requests: list[_BatchItem] = []
-
-
-class Policy:
+class Rules:
     """One arrangement on one platform, with the operator's exceptions."""
 
     def __init__(
@@ -67,82 +44,22 @@ class Policy:
             for each in catalog.features.values()
             if retention == "standard" or self._verdict(each) in ("yes", "qualified")
         }
-        # Fields that need no look, whatever they hold. Most requests have no others.
-        marked = {name for name, each in catalog.fields.items() if each.id not in self._eligible}
-        closer = {*_READ_BY_CODE, *(name.partition(".")[0] for name in marked)}
-        self.routine_fields = {name for name in catalog.fields if name not in closer}
+        # The fields that pass whatever they hold. Most requests have no others.
+        ineligible = (name for name, row in catalog.fields.items() if row.id not in self._eligible)
+        opened = {"context_management", *(name.partition(".")[0] for name in ineligible)}
+        self._harmless_fields = set(catalog.fields) - opened
 
     def permits(self, feature: str) -> bool:
         return feature in self._eligible or feature in self._allow
-
-    def check(self, body: Json | None, endpoint: str = MESSAGES) -> list[Finding]:
-        """Any request, whole or in part. A value of the wrong type raises ApiError."""
-        return _standing(self.judge(body, endpoint))
-
-    def check_tool(self, definition: Json, executor: str | None = None) -> list[Finding]:
-        convert(definition, shapes.Tool)
-        tools: list[Located] = [((), definition)]
-        advisors = uses.advisor_models(tools)
-        pairs = self._judge_pairs([((), executor)] if executor else [], advisors)
-        return _standing([*self._judge_names(advisors), *pairs, *self.judge_tools(tools)])
-
-    def check_agent(self, definition: Json) -> list[Finding]:
-        """An agent's models, wherever it is hosted."""
-        return _standing(self._judge_models(*uses.agent_models(definition)))
-
-    def judge(self, body: Json | None, endpoint: str) -> list[Finding]:
-        found = self.judge_platform()
-        if endpoint != MESSAGES:
-            if not (plain := uses.plain_path(endpoint)):
-                return found + self.judge_uses([Use((), endpoint, None, "endpoint")])
-            endpoint = plain
-            found += self.judge_uses([uses.in_endpoint(self.catalog, endpoint)])
-        if body is None:
-            return found
-        if endpoint in (MESSAGES, COUNT_TOKENS):
-            return found + self._judge_request(body)
-        if endpoint == BATCHES:
-            return found + list(self._judge_batch(body))
-        return found + self._judge_models(*uses.agent_models(body))
-
-    def _judge_request(self, body: Json) -> list[Finding]:
-        request = partial_request(body)
-        tools = uses.special_tools(request.definitions())
-        found = self._judge_models(*request_models(body, tools)) + self.judge_body(request)
-        return found + self.judge_tools(tools) if tools else found
-
-    def _judge_batch(self, body: Json) -> Iterator[Finding]:
-        for path, params in batch_items(body):
-            try:
-                found = self._judge_request(params)
-            except ApiError as error:
-                raise ApiError(400, f"{dotted(path)}.{error.message}") from None
-            for each in found:
-                edit = each.edit and Edit((*path, *each.edit.path), each.edit.value)
-                yield structs.replace(each, path=(*path, *each.path), edit=edit)
-
-    def _judge_models(self, executors: list[Named], advisors: list[Named]) -> list[Finding]:
-        found = list(self._judge_names(executors + advisors))
-        return [*found, *self._judge_pairs(executors, advisors)] if advisors else found
-
-    def _judge_names(self, names: list[Named]) -> Iterator[Finding]:
-        for path, name in names:
-            yield from self.judge_model(path, name, self.catalog.find(name))
-
-    def _judge_pairs(self, executors: list[Named], advisors: list[Named]) -> Iterator[Finding]:
-        find = self.catalog.find
-        for path, advisor in advisors:
-            for _, executor in executors:
-                yield from self.judge_pair(path, find(executor), find(advisor))
 
     def judge_body(self, request: Request) -> list[Finding]:
         """A request's fields and blocks."""
         if self.retention == "standard":
             return []
         found: list[Finding] = []
-        if not self.routine_fields.issuperset(request.body):
+        if not self._harmless_fields.issuperset(request.body):
             for name, value in request.body.items():
-                if name not in self.routine_fields:
+                if name not in self._harmless_fields:
                     found += self.judge_uses(uses.in_field(self.catalog, name, value))
         if request.notable:
             found += self.judge_uses(uses.in_blocks(self.catalog, request.notable))
@@ -236,27 +153,6 @@ class Policy:
         usable = [each for each in models if each.status == "active" and not each.needs_retention]
         # Among equals the later entry is the newer model.
         return max(reversed(usable), key=lambda each: each.rank or 0, default=model).id
-
-
-def partial_request(body: Json) -> Request:
-    """A body that may lack fields, with the types of those that the policy reads checked."""
-    messages = convert(body, _Partial).messages
-    return Request(MESSAGES, body, None, (), notable_blocks(messages) if messages else [])
-
-
-def request_models(body: Json, tools: list[Located]) -> tuple[list[Named], list[Named]]:
-    """The models that could answer, and those that could advise."""
-    executor: list[Named] = [(("model",), body["model"])] if body.get("model") else []
-    return executor + uses.fallback_models(body), uses.advisor_models(tools)
-
-
-def batch_items(body: Json) -> list[Located]:
-    items = convert(body, _Batch).requests
-    return [(("requests", index, "params"), item.params) for index, item in enumerate(items)]
-
-
-def _standing(found: Iterable[Finding]) -> list[Finding]:
-    return [each for each in found if not each.allowed]
 
 
 def _allow_line(name: str) -> str:

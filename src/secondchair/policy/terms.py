@@ -1,16 +1,16 @@
 """One arrangement applied to this gateway's destinations."""
 
 from collections.abc import Collection
-from functools import lru_cache
 
 from secondchair.catalog import Catalog
 from secondchair.config import Config
-from secondchair.policy.finding import Finding, JsonPath
-from secondchair.policy.plan import Refusal, Target
+from secondchair.policy.checks import Policy
+from secondchair.policy.finding import Finding, JsonPath, unexcused
+from secondchair.policy.plan import Target
 from secondchair.policy.refusal import refuse
-from secondchair.policy.rules import Policy
 from secondchair.policy.targets import Targets
-from secondchair.wire.blocks import ADVISOR, CODE_EXECUTION, WEB_FETCH, WEB_SEARCH
+from secondchair.registry import SERVER_TOOLS
+from secondchair.wire.blocks import WEB_FETCH, WEB_SEARCH
 
 
 class Terms:
@@ -24,13 +24,12 @@ class Terms:
         self.opens = {name: _opens(policy) for name, policy in self.policies.items()}
         # Each maps a destination that may not be used to the reason and the fix.
         self.barred = {name: why for name in config.upstreams if (why := self._bars(name))}
-        self.not_local = dict(self._tools_that_cannot_run_here())
+        self.not_local = self._tools_that_cannot_run_here()
         self.under_domain_lists = {
             name
             for name, table in ((WEB_SEARCH, config.search), (WEB_FETCH, config.fetch))
             if table and (table.allowed_domains or table.blocked_domains)
         }
-        self.routine_target = lru_cache(maxsize=1024)(self._routine_target)
 
     def admit(
         self, path: JsonPath, name: str, models: Collection[str] | None
@@ -55,14 +54,6 @@ class Terms:
             fix = f"It may use: {', '.join(models) or 'none'}."
             raise refuse(403, "model_not_permitted", path, reason, fix)
 
-    def _routine_target(self, name: str) -> Target | None:
-        """A model about which there is nothing to say."""
-        try:
-            target, findings = self.admit((), name, None)
-        except Refusal:
-            return None
-        return None if findings or name in self.config.aliases else target
-
     def _policy(self, platform: str) -> Policy:
         return Policy(
             self.retention,
@@ -86,26 +77,28 @@ class Terms:
 
     def _bars(self, name: str) -> tuple[str, str] | None:
         policy = self.policies[name]
-        for finding in policy.judge_platform():
-            if not finding.allowed:
-                return finding.reason, finding.fix
+        for finding in unexcused(policy.judge_platform()):
+            return finding.reason, finding.fix
         if self._covered((*self.config.upstreams[name].covered_by, *policy.platform.covers)):
             return None
         return self._uncovered(f"The upstream {name}", f"upstreams.{name}")
 
-    def _tools_that_cannot_run_here(self) -> list[tuple[str, tuple[str, str]]]:
-        found = []
+    def _tools_that_cannot_run_here(self) -> dict[str, tuple[str, str]]:
+        found = {}
+        for name, tool in SERVER_TOOLS.items():
+            if tool.needs_allow and self.retention != "standard" and name not in self.config.allow:
+                reason = f"The gateway's {name} may send data where {self.retention} does not hold."
+                found[name] = reason, f'If its terms meet that, permit it with allow = ["{name}"].'
         search = self.config.search
-        if search is None:
-            why = "The gateway has no search provider.", "Add a [search] table to its settings."
-            found.append((WEB_SEARCH, why))
-        elif search.provider != "folder" and not self._covered(search.covered_by):
-            why = self._uncovered(f"The search provider {search.provider}", "search")
-            found.append((WEB_SEARCH, why))
         has_folder = search is not None and search.provider == "folder"
+        if search is None:
+            fix = "Add a [search] table to its settings."
+            found[WEB_SEARCH] = "The gateway has no search provider.", fix
+        elif not has_folder and not self._covered(search.covered_by):
+            found[WEB_SEARCH] = self._uncovered(f"The search provider {search.provider}", "search")
         if self.retention == "hipaa" and not (self.config.fetch.allowed_domains or has_folder):
             reason = "Under hipaa the gateway fetches only from sites that its operator lists."
-            found.append((WEB_FETCH, (reason, "List them in fetch.allowed_domains.")))
+            found[WEB_FETCH] = reason, "List them in fetch.allowed_domains."
         return found
 
 
@@ -113,6 +106,6 @@ def _opens(policy: Policy) -> frozenset[str]:
     """Replaying a block keeps nothing, but under HIPAA the API refuses the feature as a whole."""
     return frozenset(
         tool
-        for tool in (ADVISOR, WEB_SEARCH, WEB_FETCH, CODE_EXECUTION)
+        for tool in SERVER_TOOLS
         if tool in policy.platform.offers and (policy.retention != "hipaa" or policy.permits(tool))
     )

@@ -1,17 +1,16 @@
-"""The server tools that run here. A new one is a `ServerTool` class and a line in this table."""
+"""The server tools that run here. `secondchair.registry` lists them."""
 
+from secondchair import registry
 from secondchair.catalog import load_catalog
 from secondchair.config import Config
 from secondchair.engine.engine import Engine
 from secondchair.engine.keyring import Keyring
 from secondchair.engine.tool import ServerTool
 from secondchair.policy.planner import Planner
-from secondchair.tools.advisor import Advisor
-from secondchair.tools.code_execution import CodeExecution
-from secondchair.tools.web.fetch import WebFetch
-from secondchair.tools.web.search import WebSearch
 
-TOOLS: tuple[type[ServerTool], ...] = (Advisor, WebSearch, WebFetch, CodeExecution)
+TOOLS: list[type[ServerTool]] = [
+    registry.load(kind.implementation) for kind in registry.SERVER_TOOLS.values()
+]
 
 
 def build_engine(config: Config) -> Engine:

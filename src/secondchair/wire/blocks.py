@@ -6,6 +6,7 @@ Blocks stay JSON objects, so that types and fields newer than this code pass thr
 import os
 import re
 
+from secondchair.registry import SERVER_TOOLS
 from secondchair.wire.codec import Json
 
 Block = Json
@@ -19,9 +20,7 @@ NO_INPUT = {"type": "object", "properties": {}}
 THINKING = ("thinking", "redacted_thinking")
 
 # The result block of each server tool that can run here.
-RESULT_TYPES = {
-    f"{name}_tool_result": name for name in (ADVISOR, WEB_SEARCH, WEB_FETCH, CODE_EXECUTION)
-}
+RESULT_TYPES = {f"{name}_tool_result": name for name in SERVER_TOOLS}
 
 # What we make carries a mark, so a later turn knows it without any state. These are stored formats.
 CALL_MARK = "srvtoolu_sc_"

@@ -3,91 +3,80 @@
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import msgspec
-from msgspec import inspect
+from msgspec import Struct, structs
 
 from secondchair.wire.codec import Json, explain
 from secondchair.wire.errors import SetupError, dotted
 
 T = TypeVar("T")
+Keys = tuple[str | int, ...]
 
 
-def parse_toml(data: bytes, origin: str) -> Json:
+def read_table(file: Path) -> Json:
     try:
-        return tomllib.loads(data.decode("utf-8-sig"))
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise SetupError(f"{file}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:
-        raise SetupError(f"{origin}: the file is not UTF-8. Save it as UTF-8.") from None
+        raise SetupError(f"{file}: the file is not UTF-8. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise SetupError(
-            f"{origin}: {error}. Correct the TOML there; text needs straight quotes around it."
+            f"{file}: {error}. Correct the TOML there; text needs straight quotes around it."
         ) from None
 
 
-def typed(table: Json, shape: type[T], origin: str, folder: Path = Path()) -> T:
-    """`table` as `shape`. A `Path` in it is taken relative to `folder`."""
+def typed(table: object, shape: type[T], origin: str, folder: Path = Path(), at: Keys = ()) -> T:
+    """`table` as `shape`. A `Path` in it is relative to `folder`, and `at` is where it stands."""
 
     def to_path(kind: type, value: object) -> Path:
         if kind is not Path or not isinstance(value, str):
             raise TypeError("Expected a path in quotes")
         return folder / Path(value).expanduser()
 
-    def fault(value: Any, kind: Any, path: list[str | int]) -> str | None:
-        try:
-            msgspec.convert(value, kind, dec_hook=to_path)
-        except msgspec.ValidationError as error:
-            return _describe(error, value, inspect.type_info(kind), path)
-        return None
-
     try:
         return msgspec.convert(table, shape, dec_hook=to_path)
     except msgspec.ValidationError as error:
-        # msgspec does not say which entry of a dict is at fault, so those are tried one by one.
-        for field in msgspec.structs.fields(shape):  # type: ignore[arg-type]
-            entries = table.get(field.encode_name)
-            if getattr(field.type, "__origin__", None) is dict and isinstance(entries, dict):
-                for name, entry in entries.items():
-                    if found := fault(entry, field.type.__args__[1], [field.encode_name, name]):
-                        raise SetupError(f"{origin}: {found}") from None
-        found = _describe(error, table, inspect.type_info(shape), [])
-        raise SetupError(f"{origin}: {found}") from None
+        path, cause = explain(error)
+    value: Any = table
+    kind: Any = shape
+    for key in path:
+        fields = _fields(kind)
+        if fields and key not in fields:
+            raise _fault(origin, (*at, key), "No such key", key, fields)
+        kind = fields[str(key)] if fields else get_args(_given(kind))[0]
+        value, at = value.get(key) if isinstance(value, dict) else value[key], (*at, key)
+        if get_origin(kind) is dict and isinstance(value, dict):
+            # msgspec does not say which entry is at fault, so each is tried.
+            for name, entry in value.items():
+                typed(entry, get_args(kind)[1], origin, folder, (*at, name))
+    raise _fault(origin, at, cause, value, get_args(kind) if get_origin(kind) is Literal else ())
 
 
-def _describe(
-    error: msgspec.ValidationError, value: Any, kind: inspect.Type, prefix: list[str | int]
-) -> str:
-    path, cause = explain(error)
-    choices: list[Any] = []
-    for step in path:
-        structs = _structs(kind, value)
-        fields = {field.encode_name: field.type for each in structs for field in each.fields}
-        if structs and step == structs[0].tag_field:
-            choices, kind = [each.tag for each in structs], inspect.AnyType()
-        elif structs and step not in fields:
-            cause, choices, value, kind = "No such key", list(fields), step, inspect.AnyType()
-            break
-        else:
-            kind = fields.get(str(step)) or getattr(kind, "item_type", inspect.AnyType())
-        value = value.get(step) if isinstance(value, dict) else value[step]
-    if isinstance(kind, inspect.LiteralType):
-        choices = list(kind.values)
-    where = dotted([*prefix, *path])
-    return f"{where}{': ' if where else ''}{cause}. {_fix(cause, value, map(str, choices))}".strip()
+def _given(kind: Any) -> Any:
+    """`X` for `X | None`. TOML cannot say None."""
+    return get_args(kind)[0] if type(None) in get_args(kind) else kind
 
 
-def _structs(kind: inspect.Type, value: Any) -> list[inspect.StructType]:
-    """The tables that `value` could be: one, if its tag says which."""
-    members = kind.types if isinstance(kind, inspect.UnionType) else (kind,)
-    structs = [each for each in members if isinstance(each, inspect.StructType)]
-    tagged = [each for each in structs if each.tag and value.get(each.tag_field) == each.tag]
-    return tagged or structs
+def _fields(kind: Any) -> dict[str, Any]:
+    kind = _given(kind)
+    if isinstance(kind, type) and issubclass(kind, Struct):
+        return {field.encode_name: field.type for field in structs.fields(kind)}
+    return {}
 
 
-def _fix(cause: str, value: object, choices: Iterable[str]) -> str:
+def _fault(origin: str, at: Keys, cause: str, value: object, choices: Iterable[str]) -> SetupError:
+    where = f"{dotted(at)}: " if at else ""
+    cause = cause.replace("Invalid enum value", "Invalid value")
+    return SetupError(f"{origin}: {where}{cause}. {_fix(cause, value, list(choices))}".strip())
+
+
+def _fix(cause: str, value: object, choices: list[str]) -> str:
     import difflib  # Slow to load, and only a bad file gets here.
 
-    if choices := list(choices):
+    if choices:
         close = difflib.get_close_matches(str(value).lower(), choices, n=1)
         return f"Did you mean {close[0]}?" if close else f"Use one of: {', '.join(choices)}."
     if cause == "Field required":

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from secondchair.lint.values import ABSENT, Either, Spot, Table, Unknown, either, options
-from secondchair.policy.rules import BATCHES
+from secondchair.policy.checks import BATCHES
 from secondchair.wire.request import COUNT_TOKENS, MESSAGES
 
 _WRAPPERS = ("with_raw_response", "with_streaming_response")

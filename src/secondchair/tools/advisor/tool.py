@@ -43,8 +43,6 @@ class Advisor(ServerTool):
 
     def __init__(self, turn: Turn, definition: Json | None) -> None:
         super().__init__(turn, definition)
-        if definition and definition.get("allowed_callers") not in (None, ["direct"]):
-            turn.record.changed("advisor callers limited to direct")
         if definition and (at_turn := turn.config.advisor.remind_at_turn):
             turn.record.changed(f"advisor reminder at turn {at_turn}")
 

@@ -1,7 +1,6 @@
-"""Search providers. A new one is `name.py` here, with a class `Name`, and a name in `[search]`."""
+"""Search providers. `secondchair.registry` lists them."""
 
-from pkgutil import resolve_name
-
+from secondchair import registry
 from secondchair.config.root import Config
 from secondchair.web.providers.base import Provider
 
@@ -10,6 +9,5 @@ def open_provider(config: Config) -> Provider | None:
     """Only the chosen one is imported."""
     if config.search is None:
         return None
-    name = config.search.provider
-    provider: Provider = resolve_name(f"{__name__}.{name}:{name.title()}")(config)
+    provider: Provider = registry.load(registry.SEARCH_PROVIDERS[config.search.provider])(config)
     return provider
