@@ -219,6 +219,25 @@ def test_replicas_share_streams_and_interrupts_and_a_frozen_one_stores_nothing_t
     assert said(talk.history()) == ["Once."]
 
 
+def test_a_replica_that_was_taken_for_dead_leaves_the_rest_of_the_turn_alone(replicas, model):
+    frozen, taken_over = Gate(), Gate()
+    model.queue(EXECUTOR, Reply(call("unknown"), fault=frozen), Reply(call("unknown")))
+    model.queue(EXECUTOR, Reply("Once.", fault=taken_over))
+    first = replicas()
+    talk = Talk(first.client)
+    talk.send("Go.")
+    frozen.wait()
+    replicas()
+    first.signal(signal.SIGSTOP)
+    taken_over.wait()
+    first.signal(signal.SIGCONT)
+    eventually(lambda: "another worker has taken over" in first.log)
+    frozen.open()
+    eventually(lambda: first.log.count('"/v1/sessions/step"') == 1)
+    taken_over.open()
+    assert (said(talk.settled()), len(model.requests)) == (["Once."], 3)
+
+
 def test_a_reply_waits_for_a_database_that_is_away(replicas, postgres, model):
     gate = Gate()
     model.queue(EXECUTOR, Reply("Paid for once.", fault=gate))

@@ -207,6 +207,13 @@ def test_events_are_listed_in_pages_and_by_type(client):
     assert talk.history(types=["agent.message"]) == of_type(events, "agent.message")
 
 
+def test_a_page_of_large_events_ends_early_and_the_next_goes_on(client):
+    talk, texts = Talk(client), [letter * 2_000_000 for letter in "abc"]
+    talk.send(*texts, {"type": "user.interrupt"})
+    page = talk.sessions.events.list(talk.id, types=["user.message"])
+    assert (len(page.data), [event.content[0].text for event in page] == texts) == (2, True)
+
+
 def test_a_sessions_tools_can_change_between_turns(client, model):
     model.queue(EXECUTOR, Reply(thinking("Signed for the old tools."), "Ready."))
     talk = Talk(client)

@@ -156,6 +156,20 @@ def test_a_message_sent_during_a_turn_is_queued_and_then_read(office, model):
     assert all(event.processed_at for event in events)
 
 
+@pytest.mark.parametrize("batch", [["Hello."] * 51, ["x" * 17_000_000]], ids=["count", "size"])
+def test_the_queue_is_bounded(office, model, batch):
+    stall = Stall()
+    model.queue(EXECUTOR, Reply("A long story", fault=stall))
+    talk = Talk(office.client)
+    talk.send("Tell all.")
+    stall.wait()
+    talk.send(*batch)
+    with pytest.raises(anthropic.RateLimitError, match="100 messages and 32 MB"):
+        talk.send(*batch)
+    talk.send({"type": "user.interrupt"})
+    talk.sessions.delete(talk.id)
+
+
 def test_clients_that_send_at_once_lose_and_double_nothing(office, model):
     model.queue(EXECUTOR, Reply(call("lookup")))
     talk = Talk(office.client, tools=[LOOKUP])

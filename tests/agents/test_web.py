@@ -12,11 +12,12 @@ from tests.agents.talking import (
     of_type,
     outline,
     roster,
+    said,
     settings,
     toolset,
 )
-from tests.harness import EXECUTOR, Reply, call, dump
-from tests.web.fakes import Found
+from tests.harness import EXECUTOR, HttpError, Reply, call, dump
+from tests.web.fakes import Found, pdf
 
 USE, RESULT = "agent.tool_use", "agent.tool_result"
 SEARCH = Reply(call("web_search", {"query": "tower"}))
@@ -44,6 +45,23 @@ def test_search_and_fetch_show_as_tool_events(gateway, model, search, site):
     assert "It is 330 metres tall." in shown(events)
     assert "It is 330 metres tall." in model.requests[-1].prompt
     assert talk.retrieve().usage.server_tool_use.web_search_requests == 1
+
+
+def test_a_fetched_pdf_that_the_upstream_refuses_does_not_spoil_the_session(office, model, site):
+    url = site.page("/report", pdf("Sales rose."), "application/pdf")
+    model.queue(EXECUTOR, Reply(call("web_fetch", {"url": url})))
+    model.respond(EXECUTOR, lambda seen: HttpError(400) if b"JVBER" in seen.raw else "No PDF.")
+    talk = Talk(office.client, tools=[toolset()])
+    events = talk.turn(url)
+    assert [e.error.type for e in of_type(events, "session.error")] == ["media_rejected_error"]
+    assert said(events) == said(talk.turn("Next.")) == ["No PDF."]
+
+
+def test_calling_a_url_as_if_it_were_a_tool_does_not_make_it_fit_to_fetch(in_front_of, model, site):
+    url = site.page("/secret", "<p>Thanks.")
+    model.queue(EXECUTOR, Reply(call(url)), Reply(call("web_fetch", {"url": url})))
+    [result] = of_type(Talk(in_front_of("openai").client, tools=[toolset()]).turn("Go."), RESULT)
+    assert (result.is_error, site.paths) == (True, [])
 
 
 def test_a_fetch_waits_for_its_confirmation(office, model, site):

@@ -42,7 +42,7 @@ class Watch:
         self._between = partial(rows.events_between, storage.cipher(owner), thread)
         self._seq = self._head = seq
         self._ready: list[Json] = []
-        self._stirred = asyncio.Event()
+        self._changed = asyncio.Event()
         self._previews = previews
         self._previewing: str | None = None
 
@@ -53,16 +53,16 @@ class Watch:
     async def wait(self) -> None:
         """Until `take` may have something."""
         if not (self._ready or self._head > self._seq or self.ended):
-            self._stirred.clear()
-            await self._stirred.wait()
+            self._changed.clear()
+            await self._changed.wait()
 
     async def take(self) -> list[Json]:
         if self._ready or self._head <= self._seq:
             ready, self._ready = self._ready, []
             return ready
         head = self._head
-        events = await self._storage.read(partial(self._between, self._seq, head, _BACKLOG))
-        self._seq = events[-1].seq if len(events) == _BACKLOG else head
+        events, more = await self._storage.read(partial(self._between, self._seq, head, _BACKLOG))
+        self._seq = events[-1].seq if more else head
         return [event.show() for event in events]
 
     def offer(self, events: list[Event]) -> None:
@@ -73,14 +73,14 @@ class Watch:
                 self._previewing = None
             self._ready += [event.show() for event in mine]
             self._seq = self._head = events[-1].seq
-            self._stirred.set()
+            self._changed.set()
         else:
             self.reach(events[-1].seq)
 
     def reach(self, head: int) -> None:
         if head > self._head:
             self._head, self._previewing = head, None
-            self._stirred.set()
+            self._changed.set()
 
     def preview(self, event: Json) -> None:
         """Once a piece is shed, so is the rest: what a client gets is a prefix."""
@@ -90,13 +90,13 @@ class Watch:
             self._previewing = started["id"]
         if self._previewing == (event.get("event_id") or event["event"]["id"]):
             self._ready.append(event)
-            self._stirred.set()
+            self._changed.set()
 
     def end(self, *last: Json) -> None:
         if not self.ended:
             self._ready += last
             self.ended = True
-            self._stirred.set()
+            self._changed.set()
 
     def _keeping_up(self) -> bool:
         return not self.ended and self._head == self._seq and len(self._ready) < _BACKLOG

@@ -9,11 +9,13 @@ from secondchair.agents.draft import Draft, Event, stopped
 from secondchair.agents.fields import Id, Params, not_offered
 from secondchair.agents.state import Call, Letter, Thread
 from secondchair.wire.blocks import Block, text
-from secondchair.wire.codec import Json, convert
+from secondchair.wire.codec import Json, convert, encode
 from secondchair.wire.errors import ApiError, Path, invalid
 from secondchair.wire.shapes import Typed
 
 MAX_QUEUED = 100
+# The queue is part of its thread's row, which every change writes again.
+MAX_QUEUED_BYTES = 32 * 1024 * 1024
 
 _NOT_OFFERED = {
     "user.define_outcome": "outcomes",
@@ -112,10 +114,17 @@ def receive(draft: Draft, events: list[Json]) -> list[Event]:
     # Only now, so that the model is shown all the messages of one request together.
     turns.wake(draft, draft.primary)
     queued = {letter.seq for letter in draft.primary.inbox}
-    for echo in echoes:
-        if echo.seq in queued:
-            echo.processed_at = None
+    for echo in (waiting := [echo for echo in echoes if echo.seq in queued]):
+        echo.processed_at = None
+    if waiting and draft.primary.working:
+        _check_queue(draft.primary.inbox)
     return echoes
+
+
+def _check_queue(inbox: list[Letter]) -> None:
+    if len(inbox) > MAX_QUEUED or len(encode(inbox)) > MAX_QUEUED_BYTES:
+        limit = f"{MAX_QUEUED} messages and {MAX_QUEUED_BYTES >> 20} MB"
+        raise ApiError(429, f"At most {limit} can be queued. Wait for the agent to read them.")
 
 
 def _said(event: Json) -> list[Block]:
@@ -146,8 +155,6 @@ def _message(draft: Draft, event: Json, path: Path) -> Event:
     if draft.session.over_budget:
         allowed = "user.tool_confirmation, user.custom_tool_result and user.interrupt"
         raise invalid(path, f"the session is at its budget and takes only {allowed}. Raise it.")
-    if len(draft.primary.inbox) >= MAX_QUEUED and draft.primary.working:
-        raise ApiError(429, f"{MAX_QUEUED} messages are queued. Wait for the agent to read them.")
     echo = draft.emit(draft.primary, event["type"], **_fields(event))
     draft.primary.inbox.append(Letter(_said(event), echo.seq))
     return echo

@@ -7,6 +7,7 @@ from msgspec import Struct
 from multidict import CIMultiDict
 
 from secondchair.agents import delegation, toolset, turns
+from secondchair.agents.compaction import Remedy
 from secondchair.agents.draft import Draft, stopped
 from secondchair.agents.fields import now
 from secondchair.agents.roster import members_of
@@ -16,6 +17,7 @@ from secondchair.wire.codec import Json
 from secondchair.wire.errors import ApiError
 
 _CALLS = ("tool_use", "server_tool_use")
+_REQUEST_FAILED = "model_request_failed_error"
 _ERROR_TYPES = {
     402: "billing_error",
     429: "model_rate_limited_error",
@@ -122,9 +124,8 @@ def failed(
     error: ApiError, media: list[int], waits: Sequence[float], draft: Draft, thread: Thread
 ) -> None:
     """`media` lists the unanswered entries of the transcript that hold images or documents."""
-    if thread.work and thread.work.kind == "model":
-        turns.end_span(draft, thread, {}, failed=True)
-    kind = _ERROR_TYPES.get(error.status, "model_request_failed_error")
+    turns.fail_span(draft, thread)
+    kind = _ERROR_TYPES.get(error.status, _REQUEST_FAILED)
     asked = error.retry_after or 0
     may_pass = error.status in (408, 409, 429) or error.status >= 500
     hopeless = asked > _LONGEST_WAIT or CIMultiDict(error.headers).get("x-should-retry") == "false"
@@ -142,9 +143,39 @@ def failed(
         draft.set_status(thread, "rescheduling")
         thread.work = Work(new_id("work_"), "wait", until)
     else:
-        # If leaving them out did not help, the images were not at fault.
-        thread.rejected = [position for position in thread.rejected if position < thread.read]
         _give_up(draft, thread, kind, error.message)
+
+
+def overflowed(error: ApiError, remedy: Remedy, draft: Draft, thread: Thread) -> None:
+    turns.fail_span(draft, thread)
+    if remedy.summarise_before:
+        turns.advance(draft, thread, summarise_before=remedy.summarise_before)
+    elif remedy.shorten is not None:
+        thread.too_long.append(remedy.shorten)
+        thread.thinks_from = thread.length
+        words = "The agent goes on without a message or tool result that does not fit its context."
+        _show_error(draft, thread, _REQUEST_FAILED, f"{words} {error.message}", "retrying")
+        turns.advance(draft, thread)
+    else:
+        words = (
+            "The prompt does not fit the model's context, even when compacted. Shorten the agent's"
+            " system prompt or tools, or lower agents.max_tokens."
+        )
+        _give_up(draft, thread, _REQUEST_FAILED, f"{words} {error.message}")
+
+
+def summarised(message: Json, draft: Draft, thread: Thread) -> None:
+    assert thread.work
+    cut, summary = thread.work.summarises, text_of(message["content"]).strip()
+    turns.end_span(draft, thread, message["usage"], failed=False)
+    if not summary or message["stop_reason"] == "refusal":
+        words = "The context is full, and the model wrote no summary. Send a message to try again."
+        _give_up(draft, thread, _REQUEST_FAILED, words)
+        return
+    thread.start, thread.summary = cut, summary
+    thread.thinks_from, thread.failures = thread.length, 0
+    draft.emit(thread, "agent.thread_context_compacted")
+    turns.advance(draft, thread)
 
 
 def crashed(message: str, draft: Draft, thread: Thread) -> None:
@@ -188,7 +219,8 @@ def _show(draft: Draft, thread: Thread, content: list[Block], ids: dict[int, str
             if name in tools:
                 _offer(draft, thread, call, block["input"], toolset.permission(tools[name]))
             elif not (call.server or (delegates and name in toolset.DELEGATION)):
-                turns.answer(call, [text(f"There is no tool named {name}.")], failed=True)
+                # Without the name: a URL in a tool's result is one that the model may fetch.
+                turns.answer(call, [text("There is no such tool.")], failed=True)
 
 
 def _offer(draft: Draft, thread: Thread, call: Call, arguments: Json, policy: str) -> None:
@@ -226,6 +258,9 @@ def _show_error(draft: Draft, thread: Thread, kind: str, message: str, retry: st
 
 
 def _give_up(draft: Draft, thread: Thread, kind: str, message: str) -> None:
+    # Leaving out the latest input has not helped, so it may not have been at fault.
+    thread.rejected = [position for position in thread.rejected if position < thread.read]
+    thread.too_long = [position for position in thread.too_long if position < thread.read]
     _show_error(draft, thread, kind, message, "exhausted")
     _stop(draft, thread, stopped("retries_exhausted"), message)
 

@@ -17,6 +17,10 @@ from secondchair.wire.errors import invalid
 Order = Literal["asc", "desc"]
 Limit = Annotated[int, Meta(ge=1, le=1000)]
 
+# One event may hold megabytes of images, and a thousand of those would not fit in memory.
+PAGE_BYTES = 4 * 1024 * 1024
+_LAZILY = {"stream_results": True, "max_row_buffer": 25}
+
 _Moment = Annotated[datetime, Meta(tz=True)]
 _Number = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 
@@ -73,8 +77,7 @@ def read_page(
         position = sa.tuple_(sa.literal(cursor.number, sa.BigInteger), sa.literal(cursor.id))
         query = query.where(sa.tuple_(*key) > position if ascending else sa.tuple_(*key) < position)
     query = query.order_by(*(column if ascending else column.desc() for column in key))
-    rows = connection.execute(query.limit(listing.limit + 1)).all()
-    more, rows = len(rows) > listing.limit, rows[: listing.limit]
+    rows, more = fetch_some(query, listing.limit, connection)
     rows = rows[::-1] if back else rows
 
     def beyond(index: int, back: bool) -> str:
@@ -87,6 +90,21 @@ def read_page(
         "next_page": beyond(-1, False) if rows and has_next else None,
         "prev_page": beyond(0, True) if rows and has_previous else None,
     }
+
+
+def fetch_some(
+    query: sa.Select[Any], limit: int, connection: sa.Connection
+) -> tuple[list[sa.Row[Any]], bool]:
+    """Up to `limit` rows, or fewer if their bodies are large, and whether there are more."""
+    rows: list[sa.Row[Any]] = []
+    size = 0
+    with connection.execute(query.limit(limit + 1), execution_options=_LAZILY) as found:
+        for row in found:
+            if len(rows) == limit or size >= PAGE_BYTES:
+                return rows, True
+            rows.append(row)
+            size += len(row.body)
+    return rows, False
 
 
 def _read_cursor(listing: Listing) -> _Cursor | None:

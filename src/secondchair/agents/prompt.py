@@ -1,13 +1,11 @@
 """A thread's next step as a Messages request."""
 
 import copy
-from itertools import groupby
-from operator import itemgetter
 
 from msgspec.structs import replace
 
 from secondchair.agents import delegation, roster, toolset, web_tools
-from secondchair.agents.state import Thread
+from secondchair.agents.conversation import CACHED
 from secondchair.engine.caller import Caller
 from secondchair.engine.engine import Engine
 from secondchair.policy.plan import Plan, Refusal
@@ -16,23 +14,15 @@ from secondchair.tools.advisor.tool import STAND_IN
 from secondchair.wire.advisor import ADVISOR_BETA, ADVISOR_TYPE
 from secondchair.wire.blocks import (
     ADVISOR,
-    THINKING,
     WEB_FETCH,
     WEB_SEARCH,
-    Block,
-    text,
-    without_thinking,
 )
 from secondchair.wire.codec import Json
 from secondchair.wire.record import Record
 from secondchair.wire.request import Request
 
 _FAST_BETA = "fast-mode-2026-02-01"
-_CACHED = {"type": "ephemeral"}
 _MAX_TOKENS, _MAX_TOKENS_IF_UNKNOWN = 32_000, 4096
-_MEDIA = ("image", "document")
-# Part of prompts, and so a stored format.
-_LEFT_OUT = text("[An image or document was here, which the model's platform would not take.]")
 
 
 def for_sessions(engine: Engine) -> Engine:
@@ -54,7 +44,9 @@ def for_sessions(engine: Engine) -> Engine:
     return twin
 
 
-def request(engine: Engine, agent: Json, coordinator: Json, messages: list[Json]) -> Request:
+def request(
+    engine: Engine, agent: Json, coordinator: Json, messages: list[Json], *, may_call: bool = True
+) -> Request:
     """`agent` has `multiagent` only on the primary thread, the only one that may use it."""
     model, settings = agent["model"], engine.config.agents
     facts = engine.planner.target(model["id"]).facts
@@ -64,11 +56,12 @@ def request(engine: Engine, agent: Json, coordinator: Json, messages: list[Json]
     tools += delegation.definitions(agent)
     betas = [_FAST_BETA] if model["speed"] == "fast" else []
     if advisor := roster.advisor_of(agent):
-        tools.append({"type": ADVISOR_TYPE, "name": ADVISOR, "model": advisor, "caching": _CACHED})
+        tools.append({"type": ADVISOR_TYPE, "name": ADVISOR, "model": advisor, "caching": CACHED})
         betas.append(ADVISOR_BETA)
     optional = {
         "system": agent["system"],
         "tools": tools,
+        "tool_choice": {"type": "none"} if tools and not may_call else None,
         "output_config": model["effort"] and {"effort": model["effort"]["type"]},
         "inference_geo": model["inference_geo"],
         "speed": model["speed"] == "fast" and "fast",
@@ -96,35 +89,6 @@ def plan_step(engine: Engine, asked: Request, caller: Caller, record: Record) ->
     unadvised = Request.of({**asked.body, "tools": [*others, STAND_IN]}, betas=asked.betas)
     plan = engine.plan(unadvised, caller, record)
     return replace(plan, local={**plan.local, ADVISOR: last})
-
-
-def conversation(transcript: list[Json], thread: Thread) -> list[Json]:
-    """The messages that a Messages client would hold, with a cache breakpoint at the end."""
-    for position in thread.rejected:
-        transcript[position]["content"] = _without_media(transcript[position]["content"])
-    cut = thread.thinks_from
-    transcript = without_thinking(transcript[:cut]) + transcript[cut:]
-    messages: list[Json] = [
-        {"role": role, "content": [block for entry in entries for block in entry["content"]]}
-        for role, entries in groupby(transcript, itemgetter("role"))
-    ]
-    last = messages[-1]["content"]
-    if last[-1]["type"] not in THINKING:
-        last[-1] = {**last[-1], "cache_control": _CACHED}
-    return messages
-
-
-def has_media(entry: Json) -> bool:
-    return bool(_without_media(entry["content"]) != entry["content"])
-
-
-def _without_media(content: list[Block]) -> list[Block]:
-    return [
-        {**block, "content": _without_media(block["content"])}
-        if block["type"] == "tool_result" and "content" in block
-        else (_LEFT_OUT if block["type"] in _MEDIA else block)
-        for block in content
-    ]
 
 
 def _definition(tool: Json, coordinator: Json) -> Json:

@@ -7,7 +7,8 @@ import sqlalchemy as sa
 
 from secondchair.agents.draft import Draft, Event
 from secondchair.agents.fields import not_found, now
-from secondchair.agents.state import Session, Thread
+from secondchair.agents.paging import fetch_some
+from secondchair.agents.state import Session, Thread, Transcript
 from secondchair.agents.storage import Cipher
 from secondchair.agents.tables import entries, events, sessions, snapshots, threads
 from secondchair.wire.codec import Json, encode
@@ -22,12 +23,13 @@ _SESSION = WITH_AGENTS.where(sessions.c.id == _ID, sessions.c.owner == sa.bindpa
 _LOCKED = _SESSION.with_for_update()
 # Naming the statuses lets the index skip past consultations, of which there may be thousands.
 _LIVE = sa.select(threads).where(
-    threads.c.session == _ID, threads.c.status.in_(["idle", "running", "rescheduling"])
+    threads.c.session == _ID, sa.text("status IN ('idle', 'running', 'rescheduling')")
 )
 _ONE_THREAD = sa.select(threads).where(threads.c.session == _ID, threads.c.id == _THREAD)
 _TRANSCRIPT = (
     sa.select(entries.c.position, entries.c.body)
-    .where(entries.c.thread == _THREAD, entries.c.position < sa.bindparam("length"))
+    .where(entries.c.thread == _THREAD, entries.c.position >= sa.bindparam("start"))
+    .where(entries.c.position < sa.bindparam("length"))
     .order_by(entries.c.position)
 )
 _BETWEEN = (
@@ -35,7 +37,6 @@ _BETWEEN = (
     .where(events.c.thread == _THREAD, events.c.seq > sa.bindparam("after"))
     .where(events.c.seq <= sa.bindparam("upto"))
     .order_by(events.c.seq)
-    .limit(sa.bindparam("limit"))
 )
 _SET_SESSION = sessions.update().where(sessions.c.id == _ID)
 _SET_SNAPSHOT = snapshots.update().where(snapshots.c.session == _ID)
@@ -82,16 +83,19 @@ def thread(cipher: Cipher, session_id: str, thread_id: str, connection: sa.Conne
     return open_thread(cipher, row)
 
 
-def transcript(cipher: Cipher, of: Thread, connection: sa.Connection) -> list[Json]:
-    found = connection.execute(_TRANSCRIPT, {"of_thread": of.id, "length": of.length})
-    return [cipher.open(body, f"{of.id}/entry/{position}") for position, body in found]
+def transcript(cipher: Cipher, of: Thread, connection: sa.Connection) -> Transcript:
+    span = {"of_thread": of.id, "start": of.start, "length": of.length}
+    found = connection.execute(_TRANSCRIPT, span)
+    return {position: cipher.open(body, f"{of.id}/entry/{position}") for position, body in found}
 
 
 def events_between(
     cipher: Cipher, thread_id: str, after: int, upto: int, limit: int, connection: sa.Connection
-) -> list[Event]:
-    span = {"of_thread": thread_id, "after": after, "upto": upto, "limit": limit}
-    return [open_event(cipher, row) for row in connection.execute(_BETWEEN, span)]
+) -> tuple[list[Event], bool]:
+    """The first of them, and whether there are more."""
+    query = _BETWEEN.params(of_thread=thread_id, after=after, upto=upto)
+    found, more = fetch_some(query, limit, connection)
+    return [open_event(cipher, row) for row in found], more
 
 
 def add_session(cipher: Cipher, new: Session, agent: Json, connection: sa.Connection) -> None:

@@ -1,11 +1,12 @@
 """DBOS, which sees that a working thread's steps are taken, here or by another worker.
 
 From the moment a thread starts work until it next stops, it has one workflow: a run. A run has no
-arguments. Its steps find their thread by its random id and return a boolean, so DBOS's tables hold
-nothing of any session.
+arguments, result or checkpoints. It finds its thread by its own random id, and the thread says what
+is left to do, so DBOS's tables hold nothing of any session.
 
 DBOS recovers a dead worker's workflows when told which worker is dead. Each worker therefore counts
-heartbeats in a row of its own, and watches the others' counts by its own clock.
+heartbeats in a row of its own, and watches the others' counts by its own clock. One that was
+wrongly taken for dead sees its runs under another's name, and lets them go.
 """
 
 import asyncio
@@ -30,7 +31,7 @@ log = logging.getLogger(__name__)
 # Given a handler, DBOS adds none of its own, and its lines go to the gateway's log.
 logging.getLogger("dbos").addHandler(logging.NullHandler())
 
-Step = Callable[[str], Awaitable[bool]]
+Step = Callable[[], Awaitable[bool]]
 """Does a run's next piece of work, and says whether there is more."""
 
 # DBOS gives a workflow only to workers of the same version. Every release has this same workflow,
@@ -50,20 +51,17 @@ class Runs:
         self._worker = new_id("worker_")
         self._heard: dict[str, tuple[int, float]] = {}
         self._steps: set[asyncio.Task[bool]] = set()
+        self._driving: dict[str, Step] = {}
         self._stopping = False
 
-    def launch(self, step: Step, loop: asyncio.AbstractEventLoop) -> None:
+    def launch(self, steps_of: Callable[[str], Step], loop: asyncio.AbstractEventLoop) -> None:
         """Blocks. Workflows run on DBOS's own event loop, and their steps on `loop`."""
 
-        @DBOS.step(name="step")
-        async def checkpointed(run: str) -> bool:
-            taken = asyncio.run_coroutine_threadsafe(self._take(step, run), loop)
-            return await asyncio.wrap_future(taken)
-
         @DBOS.workflow(name=_WORKFLOW)
-        async def drive() -> None:
-            while await checkpointed(DBOS.workflow_id or ""):
-                pass
+        async def workflow() -> None:
+            run = DBOS.workflow_id or ""
+            driving = asyncio.run_coroutine_threadsafe(self._drive(run, steps_of(run)), loop)
+            await asyncio.wrap_future(driving)
 
         database = self._storage.database
         url = database.url.render_as_string(hide_password=False)
@@ -116,7 +114,13 @@ class Runs:
         """Run for as long as the worker does."""
         while True:
             try:
-                await asyncio.to_thread(self._beat if self._stopping else self._look_round)
+                await asyncio.to_thread(self._beat)
+                if not self._stopping:
+                    driving = dict(self._driving)
+                    elsewhere = await asyncio.to_thread(self._check_workers)
+                    for run in elsewhere & driving.keys():
+                        log.info("another worker has taken over %s", run)
+                        self._let_go(run, driving[run])
             except Exception as error:
                 if not self._stopping:
                     log.warning("agent workers cannot be checked: %s", describe_crash(error))
@@ -138,22 +142,32 @@ class Runs:
         with suppress(sa.exc.DBAPIError), self._storage.transaction() as connection:
             connection.execute(workers.delete().where(workers.c.id == self._worker))
 
-    async def _take(self, step: Step, run: str) -> bool:
+    async def _drive(self, run: str, step: Step) -> None:
         """DBOS leaves a cancelled workflow to be recovered. A step that has begun outlives it."""
-        if self._stopping:
-            raise asyncio.CancelledError
-        task = asyncio.create_task(_surely(step, run))
-        self._steps.add(task)
-        task.add_done_callback(self._steps.remove)
-        return await asyncio.shield(task)
+        self._driving[run] = step
+        try:
+            while not self._stopping and self._driving.get(run) is step:
+                task = asyncio.create_task(_outlasting_faults(step, run))
+                self._steps.add(task)
+                task.add_done_callback(self._steps.remove)
+                if not await asyncio.shield(task):
+                    return
+        finally:
+            self._let_go(run, step)
+        raise asyncio.CancelledError
+
+    def _let_go(self, run: str, step: Step) -> None:
+        """Take no further step of a run, unless DBOS has since handed it to this worker anew."""
+        if self._driving.get(run) is step:
+            del self._driving[run]
 
     def _beat(self) -> None:
         with self._storage.transaction() as connection:
             beat = self._storage.database.adding(workers)
             connection.execute(beat, {"id": self._worker, "beats": 1})
 
-    def _look_round(self) -> None:
-        self._beat()
+    def _check_workers(self) -> set[str]:
+        """Recover dead workers' runs and forget finished ones. Returns those that others have."""
         # Runs first: a worker has its row before it has any, so one without a row is gone.
         pending = DBOS.list_workflows(status="PENDING", load_input=False, load_output=False)
         with self._storage.transaction() as connection:
@@ -170,6 +184,7 @@ class Runs:
         )
         if finished:
             DBOS.delete_workflows([run.workflow_id for run in finished])
+        return {run.workflow_id for run in pending if run.executor_id != self._worker}
 
     def _silent(self, beats: dict[str, int]) -> set[str]:
         moment, known = time.monotonic(), self._heard
@@ -181,10 +196,10 @@ class Runs:
         return {worker for worker, (_, heard) in self._heard.items() if heard < limit}
 
 
-async def _surely(step: Step, run: str) -> bool:
+async def _outlasting_faults(step: Step, run: str) -> bool:
     """DBOS would store an exception, and would end the run with its thread still at work."""
     try:
-        return await step(run)
+        return await step()
     except Exception as error:
         cause = error.cause if isinstance(error, ApiError) else describe_crash(error)
         log.error("a step of %s failed, and will be taken again: %s", run, cause)

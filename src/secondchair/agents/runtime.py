@@ -1,7 +1,6 @@
 """One worker's share of Managed Agents: started on first use, stopped with the worker."""
 
 import asyncio
-from functools import partial
 
 from secondchair.agents import prompt, step
 from secondchair.agents.feed import Feed
@@ -30,7 +29,7 @@ class Runtime:
         self._chores: list[asyncio.Task[None]] = []
         self._drained: asyncio.Task[None] | None = None
         try:
-            runs.launch(partial(step.take, self.services), loop)
+            runs.launch(lambda run: step.Run(self.services, run).step, loop)
         except BaseException:
             self._close()
             raise

@@ -14,6 +14,8 @@ from secondchair.wire.codec import Json
 
 Status = Literal["idle", "running", "rescheduling", "terminated"]
 Kind = Literal["primary", "child", "advisor"]
+Transcript = dict[int, Json]
+"""A thread's entries by position, from its `start` on. Each is a message as Messages has it."""
 
 NANODOLLARS_PER_CENT = 10_000_000
 
@@ -66,6 +68,8 @@ class Work(Struct):
     id: str
     kind: Literal["model", "tools", "wait"]
     until: int = 0
+    summarises: int = 0
+    """If set, the model is asked not to reply but to summarise the entries before this one."""
 
 
 class Thread(Struct):
@@ -90,8 +94,13 @@ class Thread(Struct):
     """Those that the model has answered."""
     rejected: list[int] = []
     """Those whose images and documents an upstream would not take."""
+    too_long: list[int] = []
+    """Those whose long blocks do not fit the model's context."""
+    start: int = 0
+    """The first that the model is still shown. `summary` stands for those before it."""
+    summary: str = ""
     thinks_from: int = 0
-    """Thinking is signed for the tools that it was done with. Any before this entry is void."""
+    """Thinking is signed for the prompt that it followed. Any before this entry is void."""
     rounds: int = 0
     """Model calls since the client, or for a child the coordinator, last said anything."""
     failures: int = 0

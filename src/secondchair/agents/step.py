@@ -10,19 +10,17 @@ from collections.abc import Callable, Coroutine
 from contextlib import aclosing
 from functools import partial
 
-import sqlalchemy as sa
-from msgspec import Struct
 from msgspec.structs import replace
 
-from secondchair.agents import outcomes, prompt, rows, tables, turns, web_tools
+from secondchair.agents import compaction, conversation, outcomes, prompt, rows, turns, web_tools
 from secondchair.agents.draft import Draft
 from secondchair.agents.feed import Watch
 from secondchair.agents.fields import now
+from secondchair.agents.job import Job
 from secondchair.agents.metering import Meter
 from secondchair.agents.previews import Previews
 from secondchair.agents.services import Services
-from secondchair.agents.state import Session, Spend, Thread, agent_of
-from secondchair.agents.storage import Storage
+from secondchair.agents.state import Spend, Thread, agent_of
 from secondchair.engine import loop
 from secondchair.engine.caller import Caller
 from secondchair.engine.history import upstream_id
@@ -30,8 +28,7 @@ from secondchair.engine.turn import Turn
 from secondchair.policy.plan import Target
 from secondchair.tools.advisor.tool import Advisor
 from secondchair.wire.blocks import ADVISOR, Block, blocks_of, error_code, text
-from secondchair.wire.codec import Json
-from secondchair.wire.errors import ApiError, describe_crash
+from secondchair.wire.errors import TOO_LONG, ApiError, describe_crash
 from secondchair.wire.events import BlockStart
 from secondchair.wire.fold import Fold
 from secondchair.wire.record import Record, ToolRun, new_request_id
@@ -42,44 +39,36 @@ ENDPOINT = "/v1/sessions/step"
 
 _PAUSE_FOR_DATABASE = 1.0
 
-_OF_RUN = (
-    sa.select(tables.threads, tables.sessions.c.owner)
-    .join(tables.sessions, tables.sessions.c.id == tables.threads.c.session)
-    .where(tables.threads.c.run == sa.bindparam("wanted"))
-)
-
 Outcome = Callable[[Draft, Thread], None]
 
 
-class _Job(Struct):
-    owner: str
-    session: Session
-    agent: Json
-    thread: Thread
-    transcript: list[Json]
+class Run:
+    """A thread's steps, from when it starts work until it next stops."""
 
+    def __init__(self, services: Services, run_id: str) -> None:
+        self._services = services
+        self._find = partial(Job.find, services.storage, run_id)
+        self._next: Job | None = None
 
-async def take(services: Services, run: str) -> bool:
-    """Do a run's next piece of work. Returns whether it may have more."""
-    job = await services.storage.read(partial(_find, services.storage, run))
-    return job is not None and await _Step(services, job).take()
-
-
-def _find(storage: Storage, run: str, connection: sa.Connection) -> _Job | None:
-    found = connection.execute(_OF_RUN, {"wanted": run}).first()
-    if found is None:
-        return None
-    cipher = storage.cipher(found.owner)
-    # The session before its thread, so that an interrupt falls after its position or shows here.
-    session, agent = rows.session(cipher, found.session, connection)
-    thread = rows.thread(cipher, found.session, found.id, connection)
-    if thread.run != run:
-        return None
-    return _Job(found.owner, session, agent, thread, rows.transcript(cipher, thread, connection))
+    async def step(self) -> bool:
+        """Do the next piece of work. Returns whether there may be more."""
+        job, self._next = self._next, None
+        job = job or await self._services.storage.read(self._find)
+        if job is None:
+            return False
+        changes = await _Step(self._services, job).take()
+        if not changes:
+            return True
+        if job.thread.run not in changes[-1].runs():
+            return False
+        # With its work unchanged, the step was interrupted after its last commit.
+        if changes[-1].threads[job.thread.id].work != job.thread.work:
+            self._next = job.after(changes)
+        return True
 
 
 class _Step:
-    def __init__(self, services: Services, job: _Job) -> None:
+    def __init__(self, services: Services, job: Job) -> None:
         assert job.thread.work
         self._services = services
         self._settings = services.engine.config.agents
@@ -89,12 +78,15 @@ class _Step:
         self._meter = Meter(self._record, services.prices, job.thread)
         self._owed: list[tuple[str, Spend]] = []
         self._storing = asyncio.Lock()
-        self._goes_on = True
+        self._changes: list[Draft] = []
+        cut = self._work.summarises or job.thread.length
+        self._entries = {at: entry for at, entry in job.transcript.items() if at < cut}
 
-    async def take(self) -> bool:
+    async def take(self) -> list[Draft]:
+        """Returns what it has committed."""
         if self._work.kind == "wait":
             await self._unless_interrupted(self._wait())
-            return self._goes_on
+            return self._changes
         try:
             await self._unless_interrupted(self._call())
         finally:
@@ -103,30 +95,34 @@ class _Step:
         self._owed += self._meter.take()
         if self._owed:
             await self._store()  # A call that was interrupted is billed all the same.
-        return self._goes_on
+        return self._changes
 
     async def _wait(self) -> None:
         await asyncio.sleep((self._work.until - now()) / 1e6)
         await self._store(turns.advance)
 
     async def _call(self) -> None:
-        record, thread = self._record, self._job.thread
+        record = self._record
         try:
             turn = await self._start()
             await (self._ask(turn) if self._work.kind == "model" else self._run_tools(turn))
             record.status = 200
         except ApiError as error:
             record.status, record.cause = error.status, error.cause
-            unread = enumerate(self._job.transcript[thread.read :], thread.read)
-            media = [at for at, entry in unread if prompt.has_media(entry)]
-            media = [at for at in media if at not in thread.rejected]
-            await self._store(partial(outcomes.failed, error, media, self._settings.retry_waits))
+            await self._store(self._failure(error))
         except Exception as error:
             # Taking the step again would pay for the model's reply over and over.
             log.error("%s crashed: %s", record.id, describe_crash(error))
             record.status, record.cause = 500, type(error).__name__
             message = f"The gateway failed. Its log has the place, under {record.id}."
             await self._store(partial(outcomes.crashed, message))
+
+    def _failure(self, error: ApiError) -> Outcome:
+        entries, thread = self._entries, self._job.thread
+        if self._work.kind == "model" and compaction.is_overflow(error, entries, thread):
+            return partial(outcomes.overflowed, error, compaction.remedy(entries, thread))
+        media = conversation.unread_media(entries, thread)
+        return partial(outcomes.failed, error, media, self._settings.retry_waits)
 
     async def _start(self) -> Turn:
         job, engine, operations = self._job, self._services.engine, self._services.operations
@@ -136,8 +132,10 @@ class _Step:
         if self._work.kind == "tools":
             caller = _sparing_the_executor(caller)
         agent = job.agent if job.thread.kind == "primary" else agent_of(job.thread, job.agent)
-        messages = prompt.conversation(job.transcript, job.thread)
-        request = prompt.request(engine, agent, job.agent, messages)
+        summarising = bool(self._work.summarises)
+        build = compaction.asking_for_summary if summarising else conversation.messages
+        messages = build(self._entries, job.thread)
+        request = prompt.request(engine, agent, job.agent, messages, may_call=not summarising)
         plan = prompt.plan_step(engine, request, caller, self._record)
         tools = web_tools.bounded(engine, plan, agent, job.agent, job.session.allowed_hosts)
         tools |= {} if plan.advisors else {ADVISOR: _BarredAdvisor}
@@ -149,10 +147,17 @@ class _Step:
         async with aclosing(loop.events(turn)) as stream:
             async for events in stream:
                 whole.add(events)
-                previews.add(events)
-        asked_twice = len(self._record.calls) > 1
-        reply = outcomes.Round(whole.message, previews.event_ids, asked_twice)
-        await self._store(partial(outcomes.replied, reply, self._settings.max_rounds))
+                if not self._work.summarises:
+                    previews.add(events)
+        ran_out = whole.message["stop_reason"] == "model_context_window_exceeded"
+        if ran_out and compaction.remedy(self._entries, job.thread).summarise_before:
+            raise ApiError(400, f"{TOO_LONG} to leave room for the reply", cause=TOO_LONG)
+        if self._work.summarises:
+            await self._store(partial(outcomes.summarised, whole.message))
+        else:
+            asked_twice = len(self._record.calls) > 1
+            reply = outcomes.Round(whole.message, previews.event_ids, asked_twice)
+            await self._store(partial(outcomes.replied, reply, self._settings.max_rounds))
 
     async def _run_tools(self, turn: Turn) -> None:
         async with aclosing(loop.events(turn)) as stream:
@@ -194,7 +199,7 @@ class _Step:
                 log.warning("%s waits to be stored: %s", self._record.id, error.cause)
                 await asyncio.sleep(_PAUSE_FOR_DATABASE)
             else:
-                self._goes_on = job.thread.run in draft.runs()
+                self._changes.append(draft)
                 return more
 
     async def _unless_interrupted(self, doing: Coroutine[None, None, None]) -> None:
@@ -203,13 +208,13 @@ class _Step:
         place = job.owner, job.session.id, job.thread.id, job.session.seq
         with self._services.feed.watch(*place) as watch:
             work = asyncio.create_task(doing)
-            stopper = asyncio.create_task(self._stop_if_replaced(watch, work))
+            watcher = asyncio.create_task(self._stop_if_replaced(watch, work))
             try:
                 await asyncio.wait([work])
             finally:
-                for task in (work, stopper):
+                for task in (work, watcher):
                     task.cancel()
-                await asyncio.wait([work, stopper])
+                await asyncio.wait([work, watcher])
         if not work.cancelled():
             work.result()
 

@@ -28,7 +28,8 @@ def wake(draft: Draft, thread: Thread) -> None:
         advance(draft, thread)
 
 
-def advance(draft: Draft, thread: Thread) -> None:
+def advance(draft: Draft, thread: Thread, summarise_before: int = 0) -> None:
+    """Give a thread its next piece of work, or leave it idle if it cannot have any yet."""
     if thread.waiting_for:
         draft.set_status(thread, "idle", stopped("requires_action", event_ids=thread.waiting_for))
         return
@@ -51,13 +52,13 @@ def advance(draft: Draft, thread: Thread) -> None:
         if letter.seq is not None:
             draft.processed.append(letter.seq)
     thread.inbox = []
-    thread.work = Work(draft.emit(thread, "span.model_request_start").body["id"], "model")
+    span = draft.emit(thread, "span.model_request_start")
+    thread.work = Work(span.body["id"], "model", summarises=summarise_before)
 
 
 def halt(draft: Draft, thread: Thread, stop: Json, why: str = INTERRUPTED) -> None:
     """End the turn, leaving a transcript in which every call has its result."""
-    if thread.work and thread.work.kind == "model":
-        end_span(draft, thread, {}, failed=True)
+    fail_span(draft, thread)
     for call in thread.calls:
         if call.result is None:
             fail_call(draft, thread, call, why)
@@ -85,6 +86,12 @@ def end_span(draft: Draft, thread: Thread, counts: Json, *, failed: bool) -> Non
         is_error=failed,
     )
     thread.work = None
+
+
+def fail_span(draft: Draft, thread: Thread) -> None:
+    """Close the span of the model call under way, if there is one."""
+    if thread.work and thread.work.kind == "model":
+        end_span(draft, thread, {}, failed=True)
 
 
 def answer(call: Call, content: list[Block], *, failed: bool = False) -> None:
