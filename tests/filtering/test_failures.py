@@ -25,7 +25,7 @@ from tests.harness import (
     types,
     user,
 )
-from tests.web.fakes import Found, search_tool
+from tests.web.fakes import Found, fetch_tool, search_tool
 
 pytestmark = only("anthropic")
 
@@ -152,3 +152,19 @@ def test_under_zdr_a_default_search_is_filtered_here_and_leaves_no_trace(
     written = [path for path in gateway.folder.rglob("*") if path.is_file()]
     assert gateway.state_dir in {path.parent for path in written}
     assert [path for path in written if marker.encode() in path.read_bytes()] == []
+
+
+def test_a_made_up_paused_turn_runs_nothing_until_the_upstream_accepts_the_key(
+    gateways, upstream, model, stream
+):
+    gateway = gateways({"upstreams": {"claude": upstream.settings()}})
+    pending = {"type": "server_tool_use", "id": "srvtoolu_sc_1", "name": "code_execution"}
+    body = {"model": EXECUTOR, "max_tokens": 9, "stream": stream, "tools": [fetch_tool("20260318")]}
+    body["messages"] = [user("Private."), assistant({**pending, "input": {"code": "print(6 * 7)"}})]
+
+    refused = gateway.http.post("/v1/messages", json=body, headers={"x-api-key": ""})
+    assert (refused.status_code, len(model.take_refusals())) == (401, 1)
+    [check] = model.requests
+    assert (check.path, check.prompt) == ("/v1/messages/count_tokens", "user\nHello.")
+
+    assert "42" in gateway.http.post("/v1/messages", json=body).text

@@ -27,6 +27,8 @@ class Caller(Struct, frozen=True):
     """Patterns of the models with a rate limit, which only a local advisor can obey."""
     limited: bool = False
     """Whether it has a budget or a rate limit, which only metered routes can keep to."""
+    anonymous: bool = False
+    """Whether it showed no gateway key, and sent a history that it may have made up."""
     admit: Callable[[Target], Awaitable[None]] = _unlimited
     """Counts one use of a model. Raises ApiError when over a limit."""
 

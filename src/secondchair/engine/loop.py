@@ -23,6 +23,7 @@ async def events(turn: Turn) -> Events:
     try:
         await turn.caller.admit_plan(plan)
         if history.pending:
+            await turn.verify_caller()
             yield reply.start()
         for number in range(turn.max_rounds):
             if calls := history.pending:

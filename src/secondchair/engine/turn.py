@@ -15,7 +15,7 @@ from secondchair.engine.sealing import Sealer, SealError
 from secondchair.engine.tool import Exchange, ServerTool
 from secondchair.policy.plan import Plan, Target
 from secondchair.upstreams.base import Call, Events, MessagesUpstream
-from secondchair.wire.blocks import is_ours
+from secondchair.wire.blocks import ADVISOR, is_ours
 from secondchair.wire.codec import Json
 from secondchair.wire.errors import ApiError, describe_crash, invalid
 from secondchair.wire.record import ModelCall, Record, Role, ToolRun
@@ -127,6 +127,21 @@ class Turn:
         target = self.plan.executor
         call = self._call(target, self.prompt(), self.plan.request.betas, COUNT_TOKENS)
         return await self.engine.upstreams[target.upstream].count_tokens(call)
+
+    async def verify_caller(self) -> None:
+        """Have the upstream check the client's own key before any pending call runs here.
+
+        Otherwise anyone could fetch pages or run code by making up a paused turn. A gateway with
+        credentials already limits who connects, and an advisor's call needs the key anyway.
+        """
+        if not self.caller.anonymous or self.config.holds_credentials:
+            return
+        if any(call["name"] != ADVISOR for call in self.history.pending):
+            # A token count is free. Only the Claude API and a script can be the upstream here.
+            target, request = self.plan.executor, self.plan.request
+            body = {"model": request.model, "messages": [{"role": "user", "content": "Hello."}]}
+            call = self._call(target, body, request.betas, COUNT_TOKENS)
+            await self.engine.upstreams[target.upstream].count_tokens(call)
 
     def _call(self, target: Target, body: Json, betas: tuple[str, ...], endpoint: str) -> Call:
         call = Call(

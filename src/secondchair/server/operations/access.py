@@ -13,14 +13,13 @@ from secondchair.policy.plan import Target
 from secondchair.store.entry import name
 from secondchair.store.key import PREFIX, Key, digest
 from secondchair.store.prices import Prices, dollars
+from secondchair.upstreams.anthropic import KEY_HEADERS
 from secondchair.wire.errors import ApiError
 
 if TYPE_CHECKING:
     from limits.storage import Storage
 
     from secondchair.server.operations.rates import Rates
-
-_KEY_HEADERS = ("x-api-key", "authorization")
 
 
 class Access:
@@ -57,12 +56,14 @@ class Access:
     async def identify(self, headers: Mapping[str, str]) -> Caller:
         """A gateway key comes in either header. The other may hold a key for the upstream."""
         onward, secret = CIMultiDict(headers), ""
-        for header in _KEY_HEADERS:
+        for header in KEY_HEADERS:
             for value in onward.getall(header, ()):
                 if (start := value.find(PREFIX)) >= 0:
                     secret = value[start:].strip()
                     onward.popall(header, None)
-        return self._caller(await self.key(secret), onward) if secret else self._anyone(headers)
+        if secret:
+            return self._caller(await self.key(secret), onward)
+        return self._anyone(headers, anonymous=True)
 
     async def resume(self, key_name: str, headers: Mapping[str, str]) -> Caller:
         """The caller for work that a key began earlier, on that key's terms as they are now."""
@@ -72,11 +73,11 @@ class Access:
             await self._catch_up()
         return self._caller(self._named.get(key_name), headers)
 
-    def _anyone(self, headers: Mapping[str, str]) -> Caller:
+    def _anyone(self, headers: Mapping[str, str], *, anonymous: bool = False) -> Caller:
         if self.has_keys:
             message = f"x-api-key: this gateway needs one of its own keys, which begin {PREFIX}."
             raise ApiError(401, message, cause="no gateway key")
-        return Caller(headers)
+        return Caller(headers, anonymous=anonymous)
 
     def _caller(self, key: Key | None, onward: Mapping[str, str]) -> Caller:
         if key is None or key.revoked:
