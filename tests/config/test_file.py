@@ -28,6 +28,12 @@ def test_no_file_fronts_the_claude_api_under_zdr(tmp_path, monkeypatch):
     assert not config.holds_credentials
 
 
+def test_upstreams_keep_the_order_of_the_file(read):
+    names = ["z", "a", "m"]
+    config = read("".join(f'[upstreams.{name}]\nkind = "scripted"\n' for name in names))
+    assert list(config.upstreams) == names
+
+
 def test_paths_are_relative_to_the_file(read, tmp_path):
     assert read(CLEAN).state_dir == tmp_path / "状態"
 
@@ -61,7 +67,16 @@ def test_only_anthropics_host_is_trusted_with_client_keys(read, url, is_claude_a
         ('[upstreams.a]\nkind = "opnai"', "upstreams.a.kind: Invalid value 'opnai'. Did you mean"),
         ('[upstreams.a]\nkind = "openai"\napi_key = "x"', "Did you mean api_key_env?"),
         ('[upstreams.a]\nkind = "openai"\nbase_url = "localhost:1"', "beginning with http://"),
-        ("retention = zdr", "line 1, column 13"),
+        ("upstreams = {}", "upstreams is empty"),
+        ("upstreams = 3", "upstreams: Expected `object`"),
+        ('[[upstreams]]\nkind = "openai"', "upstreams: Expected `object`"),
+        ('[upstreams.a]\nkind = "openai"\ncovered_by = ["ZDR"]', "covered_by.0: Invalid value"),
+        ('[upstreams.a]\nkind = "openai"\nmodel_ids = {a = 1}', "upstreams.a.model_ids.a: Exp"),
+        ('[upstreams.a]\nkind = "aws"\nprofile = "p"\napi_key_env = "K"', "upstreams.a: profile"),
+        ('[search]\nprovider = "bravo"', "search.provider: Invalid value 'bravo'. Did you mean"),
+        ("[prices.m]\ninptu = 1", "prices.m.inptu: No such key. Did you mean input?"),
+        ("allow = " + "[" * 5000, "Correct the TOML"),
+        ("retention = zdr", "line 1 column 13"),
         ("retention = “zdr”", "straight quotes"),
         (CLEAN.encode("utf-16"), "Save it as UTF-8"),
     ],

@@ -37,8 +37,9 @@ def command(
 
     Exits 0 when clean, 1 on findings, and 2 if something could not be read.
     """
-    # Searching the imported modules for garbage, now and at exit, would take a tenth of a run.
+    # Searching the modules for garbage, as they load and at exit, would take a tenth of a run.
     gc.freeze()
+    gc.set_threshold(50_000)
     policy = _policy(config_file, retention, platform)
     checker, counts = Checker(policy, exclude=exclude, fix=fix), Counter[str]()
 

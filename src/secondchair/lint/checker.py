@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec import Struct
 
 from secondchair.lint import fix
-from secondchair.lint.documents import JSON, LINES, SUFFIXES, UTF_16, Document, kind_of, marked
+from secondchair.lint.documents import JSON, LINES, SUFFIXES, Document, kind_of
 from secondchair.lint.judge import Severity, judge
+from secondchair.lint.marks import UTF_16, marked
 from secondchair.lint.subjects import Finder
 from secondchair.lint.values import Broken
 from secondchair.lint.walk import Ignores, walk
@@ -19,7 +20,7 @@ from secondchair.wire.errors import dotted
 # ruff: noqa: PTH100, PTH109, PTH112, PTH123
 
 _IGNORE = re.compile(r"secondchair: *ignore\[([\w, ]+)]")
-_GLANCE = 1 << 17
+_LARGEST_GLANCED_AT = 4 * 1024 * 1024
 
 
 class Report(Struct, frozen=True, gc=False):
@@ -130,16 +131,17 @@ class Checker:
 
 
 def _plainly_unrelated(path: str) -> bool:
-    """One read, with no file object. A large file may be ignored, so it is not read to its end."""
+    """One read, with no file object. A large file may well be ignored, so it waits for that."""
     try:
         descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
         try:
-            data = os.read(descriptor, _GLANCE)
+            size = os.lseek(descriptor, 0, os.SEEK_END)
+            os.lseek(descriptor, 0, os.SEEK_SET)
+            return size <= _LARGEST_GLANCED_AT and not marked(os.read(descriptor, size))
         finally:
             os.close(descriptor)
     except OSError:
         return False
-    return len(data) < _GLANCE and not marked(data)
 
 
 def _ignores(line: str, code: str) -> bool:

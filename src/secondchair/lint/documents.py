@@ -5,10 +5,11 @@ import json
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 
 from secondchair.lint.data import json_text
 from secondchair.lint.data.bodies import read_stream
+from secondchair.lint.marks import marked
 from secondchair.lint.subjects import Finder, Subject
 from secondchair.lint.values import Broken, Path, Spot, Table, follow
 
@@ -22,46 +23,13 @@ JSON = (".json", ".jsonc", ".har")
 LINES = (".jsonl", ".ndjson")
 YAML = (".yaml", ".yml")
 SUFFIXES = frozenset((*GRAMMARS, *JSON, *LINES, *YAML, ".ipynb", ".sse"))
-UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
-# The first only begins a mark. A whole pattern for dates takes several times as long to compile.
-_WORDS = b"""_20 claude nthropic max_tokens messages.create messages.stream messages.parse
-    messages.tool messages.count messages.thread messages.batches web_search web_fetch
-    code_execution "advisor" 'advisor' allowed_callers _toolset tool_search tool_use multiagent
-    custom_id beta.files beta.skills beta.sessions beta.environments""".split()
-_DATED = re.compile(rb"_20[23]\d[01]\d[0-3]\d\b")
 _TEMPLATE = re.compile(rb"\{[{%]")
 _COMMENT = re.compile(rb"(?:^|[\s,{\[])/[/*]")
 _TOOL_SETTINGS = re.compile(r"(?:[tj]sconfig|eslintrc|devcontainer|\.vscode.|\.zed.)[^/\\]*$")
 _LINE_END = re.compile(r"\r\n?|\n")
 
 Located = tuple[Subject, Callable[[Path], Spot]]
-
-
-def marked(data: bytes) -> bool:
-    """Whether the text could hold anything of Claude's. Most files go no further than this."""
-    return _searcher()(data) or data.startswith(UTF_16)
-
-
-@cache
-def _searcher() -> Callable[[bytes], bool]:
-    """Hyperscan looks for all the words in one pass, many times faster than `re`."""
-    import hyperscan
-
-    words = hyperscan.Database()
-    words.compile(_WORDS, ids=list(range(len(_WORDS))), literal=True)
-
-    def search(data: bytes) -> bool:
-        def is_mark(word: int, start: int, end: int, flags: int, context: object) -> bool:
-            return word > 0 or bool(_DATED.match(data, end - len(_WORDS[0])))
-
-        try:
-            words.scan(data, is_mark)
-        except hyperscan.ScanTerminated:
-            return True
-        return False
-
-    return search
 
 
 def kind_of(path: str) -> str:

@@ -80,6 +80,8 @@ class Table(dict[str, Any]):
 
 def options(value: Any) -> list[Any]:
     """Everything that `value` may turn out to be."""
+    if not isinstance(value, Either):
+        return [value]
     found, seen, pending = [], set(), [value]
     while pending:
         value = pending.pop()

@@ -46,7 +46,9 @@ def _compile(lines: tuple[str, ...]) -> "GitIgnoreSpec":
     from pathspec import GitIgnoreSpec
 
     # git passes over a pattern that ends in a lone backslash or is a lone `!`; pathspec raises.
-    return GitIgnoreSpec.from_lines(line for line in lines if not re.search(r"^!\s*$|\\$", line))
+    valid = (line for line in lines if not re.search(r"^!\s*$|\\$", line))
+    # Few paths are matched, so a faster backend would never win back its time to compile.
+    return GitIgnoreSpec.from_lines(valid, backend="simple")
 
 
 def _above(folder: str) -> Ignores:

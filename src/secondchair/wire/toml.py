@@ -1,11 +1,11 @@
 """An operator's TOML as typed values, with errors that give the key, the cause and the fix."""
 
-import tomllib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import msgspec
+import rtoml
 from msgspec import Struct, structs
 
 from secondchair.wire.codec import Json, explain
@@ -17,12 +17,13 @@ Keys = tuple[str | int, ...]
 
 def read_table(file: Path) -> Json:
     try:
-        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        # tomllib would take a tenth of a `check` run to read the catalog.
+        return rtoml.loads(file.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise SetupError(f"{file}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:
         raise SetupError(f"{file}: the file is not UTF-8. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
+    except rtoml.TomlParsingError as error:
         raise SetupError(
             f"{file}: {error}. Correct the TOML there; text needs straight quotes around it."
         ) from None

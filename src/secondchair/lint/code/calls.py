@@ -4,13 +4,12 @@ import re
 from typing import Any
 
 from secondchair.lint.code import operations, sdk
-from secondchair.lint.code.expressions import SELF, handles
+from secondchair.lint.code.expressions import ATTRIBUTES, SELF, handles
 from secondchair.lint.code.scope import Scope
 from secondchair.lint.code.statements import Function, Statements
 from secondchair.lint.code.syntax import Node
 from secondchair.lint.values import ABSENT, Either, Spot, Table, Unknown, either, options
 
-_ATTRIBUTES = ("attribute", "member_expression")
 _KEYWORDS = ("keyword_argument", "dictionary_splat")
 _PARTIALS = ("partial", "functools.partial")
 # These give back their last argument, or a copy of it.
@@ -38,7 +37,7 @@ class Program(Statements):
         keywords = self.members(Table(at), named, scope)
 
         names, receiver = list[str](), callee
-        while receiver.kind in _ATTRIBUTES:
+        while receiver.kind in ATTRIBUTES:
             receiver, *_, last = receiver.parts()
             names.insert(0, last.text)
         names.insert(0, receiver.text if receiver.kind == "identifier" else "")
@@ -49,8 +48,8 @@ class Program(Statements):
         for address in options(arguments[0] if arguments else keywords.get("url")):
             if endpoint := sdk.posted_to(name, address):
                 self.sent.append((endpoint, Table(at)))
-        if callee.kind in _ATTRIBUTES and callee.parts()[0].text not in SELF:
-            owner = self.value(callee.parts()[0], scope)
+        if callee.kind in ATTRIBUTES and (written := callee.parts()[0]).text not in SELF:
+            owner = self.value(written, scope)
             target = operations.member(owner, name, at)
             if any(isinstance(option, Table | list) for option in options(owner)):
                 result = self._method(owner, name, arguments, keywords, scope)

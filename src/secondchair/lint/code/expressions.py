@@ -1,5 +1,6 @@
 """The value of an expression. Handlers are keyed by the node kinds of all three grammars."""
 
+import re
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
@@ -12,11 +13,15 @@ from secondchair.lint.values import ABSENT, Either, Spot, Table, Unknown, option
 Handler = Callable[[Any, Node, Scope], Any]
 HANDLERS: dict[str, Handler] = {}
 
+ATTRIBUTES = ("attribute", "member_expression")
+SUBSCRIPTS = ("subscript", "subscript_expression")
 SELF = ("self", "this", "cls")
 # How the SDKs and JavaScript say that a field is left out.
 _OMITTED = {"undefined", "omit", "not_given", "NOT_GIVEN"}
 _CONSTANTS = {"true": True, "false": False, "none": None, "null": None, "undefined": ABSENT}
 _SPREADS = ("dictionary_splat", "list_splat", "spread_element")
+# Most strings are keys and names, whose parts need no visit.
+_QUOTED_WORD = re.compile(r"""(["'])([\w.-]*)\1""")
 
 
 def handles(*kinds: str) -> Callable[[Handler], Handler]:
@@ -95,6 +100,8 @@ class Expressions:
 
     @handles("string", "template_string", "concatenated_string")
     def _string(self, node: Node, scope: Scope) -> Any:
+        if word := _QUOTED_WORD.fullmatch(node.text):
+            return word[2]
         at, pieces, raw = node.start, [], False
         for part in node.parts():
             match part.kind:
@@ -125,7 +132,7 @@ class Expressions:
         name = node.text
         return ABSENT if name in _OMITTED else scope.read(name, node.start)
 
-    @handles("attribute", "member_expression")
+    @handles(*ATTRIBUTES)
     def _attribute(self, node: Node, scope: Scope) -> Any:
         owner, *_, name = node.parts()
         if name.text in _OMITTED:
@@ -134,7 +141,7 @@ class Expressions:
             return scope.member(name.text, node.start)
         return operations.member(self.value(owner, scope), name.text, node.start)
 
-    @handles("subscript", "subscript_expression")
+    @handles(*SUBSCRIPTS)
     def _subscript(self, node: Node, scope: Scope) -> Any:
         owner, *_, key = node.parts()
         if key.kind == "slice":

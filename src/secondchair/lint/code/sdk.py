@@ -1,6 +1,7 @@
 """What the SDKs and frameworks send for the calls that people write."""
 
 import re
+from functools import cache
 from typing import Any
 
 from msgspec import Struct
@@ -50,6 +51,7 @@ class Route(Struct, frozen=True):
     """How many names stand between the client and the parenthesis."""
 
 
+@cache
 def _snake(name: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
 

@@ -3,14 +3,12 @@
 from typing import Any
 
 from secondchair.lint.code import operations
-from secondchair.lint.code.expressions import SELF, Expressions, handles
+from secondchair.lint.code.expressions import ATTRIBUTES, SELF, SUBSCRIPTS, Expressions, handles
 from secondchair.lint.code.scope import Scope
 from secondchair.lint.code.syntax import WRONG, Node
 from secondchair.lint.values import ABSENT, Broken, Either, Spot, Table, Unknown, either, options
 
 _NAMES = ("identifier", "shorthand_property_identifier_pattern")
-_ATTRIBUTES = ("attribute", "member_expression")
-_SUBSCRIPTS = ("subscript", "subscript_expression")
 
 
 class Function:
@@ -57,9 +55,9 @@ class Statements(Expressions):
                 scope.names[name] = value
             else:
                 scope.assign(name, value, at)
-        elif kind in _ATTRIBUTES + _SUBSCRIPTS:
+        elif kind in ATTRIBUTES + SUBSCRIPTS:
             owner, *_, last = target.parts()
-            key = last.text if kind in _ATTRIBUTES else self.value(last, scope)
+            key = last.text if kind in ATTRIBUTES else self.value(last, scope)
             if owner.text in SELF and isinstance(key, str):
                 scope.member(key, at).options.append(value)
             else:
