@@ -3,6 +3,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import anthropic
 import psutil
 import pytest
 
@@ -168,3 +169,21 @@ def test_a_made_up_paused_turn_runs_nothing_until_the_upstream_accepts_the_key(
     assert (check.path, check.prompt) == ("/v1/messages/count_tokens", "user\nHello.")
 
     assert "42" in gateway.http.post("/v1/messages", json=body).text
+
+
+@pytest.mark.parametrize("into", ["code_execution", "web_search"])
+def test_a_blob_that_is_moved_to_another_tools_result_is_a_400(gateway, model, tower, into):
+    model.queue(EXECUTOR, *runs(SEARCH), "Done.")
+    _, search, found, ran, _ = assistant(gateway.ask(tools=web_tools()))["content"]
+    [hit], output = found["content"], ran["content"]
+    if into == "code_execution":
+        call_id = search["id"]
+        moved = {**ran, "content": {**output, "encrypted_stdout": hit["encrypted_content"]}}
+    else:
+        call_id = ran["tool_use_id"]
+        content = [{**hit, "encrypted_content": output["encrypted_stdout"]}]
+        moved = {"type": found["type"], "content": content}
+    made_up = {"type": "server_tool_use", "id": call_id, "name": into, "input": {}}
+    history = [user("Hi."), assistant(made_up, {**moved, "tool_use_id": call_id}), user("And?")]
+    with pytest.raises(anthropic.BadRequestError, match=r"content\.1: .* of another kind"):
+        gateway.ask(history, tools=web_tools())

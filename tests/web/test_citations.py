@@ -298,3 +298,12 @@ async def test_large_sources_are_searched_off_the_event_loop():
         events = [BlockStart(0, {"type": "text", "text": claim}), BlockStop(0)]
         assert (await Citer(evidence).annotate(events))[-2].delta["citation"] == {"start": 0}
     assert [each is threading.current_thread() for each in threads] == [True, False]
+
+
+def test_a_source_that_comes_between_two_claims_is_searched_too_and_the_newest_wins():
+    evidence, claim = Evidence(), "The Eiffel Tower is 330 metres tall."
+    cited_to = []
+    for name, text in enumerate((BRIDGE, TOWER, FUJI, TOWER)):
+        evidence.add(Source(text, "", lambda start, end, name=name: {"source": name}))
+        cited_to.append([each["source"] for each in evidence.citations(claim)])
+    assert cited_to == [[], [1], [1], [3]]

@@ -1,6 +1,11 @@
-import pytest
+from contextlib import suppress
 
-from secondchair.tools.web.provenance import as_seen, secrets_in
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from secondchair.tools.web.provenance import as_seen
+from secondchair.tools.web.secrets import secrets_in
 from secondchair.web.domains import Domains, Rule, parse_url
 
 
@@ -33,6 +38,19 @@ def test_an_entry_covers_every_spelling_of_its_place_and_no_other(entry, covered
 def test_a_malformed_entry_is_refused(entry):
     with pytest.raises(ValueError, match=r"example\.com"):
         Rule.parse(entry)
+
+
+@settings(derandomize=True, max_examples=300)
+@given(
+    st.lists(st.sampled_from(["a", "0", "07", "255", "0x7f", "xn--", "-", "_", "."]), min_size=1)
+)
+def test_an_entry_means_the_same_in_capitals_and_with_a_slash(parts):
+    def parsed(entry):
+        with suppress(ValueError):
+            return Rule.parse(entry)
+
+    entry = "".join(parts)
+    assert parsed(entry) == parsed(f"{entry.upper()}/")
 
 
 def test_an_allowed_entry_with_a_path_opens_nothing_to_a_fetch():

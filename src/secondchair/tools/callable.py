@@ -6,7 +6,9 @@ from typing import ClassVar
 from msgspec import Struct
 
 from secondchair.engine.tool import ServerTool
+from secondchair.engine.turn import Turn
 from secondchair.wire.blocks import Block
+from secondchair.wire.codec import Json
 from secondchair.wire.record import ToolRun
 
 
@@ -16,7 +18,7 @@ class Performed(Struct, gc=False):
     value: object
     """The same in the clear, as JSON values: what the calling code gets."""
     urls: tuple[str, ...] = ()
-    """Those that a later fetch may use because of this call."""
+    """What a later fetch may use because of this call, in case its blocks are left out."""
 
 
 class CallableTool(ServerTool):
@@ -25,6 +27,11 @@ class CallableTool(ServerTool):
     FIELD: ClassVar[str]
     """The one field of a call's input."""
 
+    def __init__(self, turn: Turn, definition: Json | None) -> None:
+        super().__init__(turn, definition)
+        self.shown: list[str] = []
+        """The URLs and texts of this tool's results, in which a fetch may find its URL."""
+
     @abstractmethod
     async def perform(self, call: Block, run: ToolRun) -> Performed:
         """One call, under the same limits whether the model or its code made it.
@@ -32,8 +39,8 @@ class CallableTool(ServerTool):
         Its URLs count as seen from here on, although its blocks may never reach the history.
         """
 
-    def unkept_urls(self, printed: str) -> list[str]:
-        """Those that code read here and printed, but that no result block holds."""
+    async def printed_links(self, printed: str) -> list[str]:
+        """The links that code read here and printed, but that no result block holds."""
         return []
 
     async def run(self, call: Block, run: ToolRun) -> list[Block]:

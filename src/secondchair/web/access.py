@@ -29,6 +29,7 @@ class Web:
         self.fetch_domains = _domains("fetch", config.fetch)
         if any(rule.path for rule in self.fetch_domains.allowed):
             raise SetupError("fetch.allowed_domains: an entry with a path opens nothing. Cut it.")
+        self._not_blocked = Domains(blocked=self.fetch_domains.blocked)
         self._provider = open_provider(config)
         self._parsers = Parsers(config.fetch.timeout)
 
@@ -52,17 +53,21 @@ class Web:
 
     async def search(self, query: Query, retention: str, also: Admits = anywhere) -> list[Hit]:
         """`query.domains` are the request's own. Raises WebError."""
-        domains, settings = self.search_domains.narrowed(query.domains), self.provider.settings
+
+        def listed(url: URL) -> bool:
+            return self.search_domains.admits(url) and query.domains.admits(url) and also(url)
+
+        hinted = replace(query, domains=self.search_domains.narrowed(query.domains))
+        settings = self.provider.settings
         found: dict[URL, Hit] = {}
-        for hit in await self.provider.search(replace(query, domains=domains)):
-            url = parse_url(hit.url)
-            if url and domains.admits(url) and also(url) and len(found) < settings.max_results:
+        for hit in await self.provider.search(hinted):
+            if len(found) < settings.max_results and (url := parse_url(hit.url)) and listed(url):
                 found.setdefault(url, replace(hit, title=" ".join(hit.title.split()) or hit.url))
         if not settings.fetch_pages:
             return list(found.values())
 
         def admits(url: URL) -> bool:
-            return domains.admits(url) and also(url) and self._reaches(url, retention)
+            return listed(url) and self._reaches(url, retention)
 
         top = list(found.items())[: settings.fetch_pages]
         filled = await asyncio.gather(*(self._with_page(url, hit, admits) for url, hit in top))
@@ -85,8 +90,7 @@ class Web:
         """`asked` is the request's own test of each hop. Raises WebError."""
         if self.holds(url):
             # Nothing leaves the machine, so what may be found may be read.
-            blocked = Domains(blocked=self.fetch_domains.blocked)
-            for admits in (asked, blocked.admits, self.search_domains.admits):
+            for admits in (asked, self._not_blocked.admits, self.search_domains.admits):
                 require_admitted(url, admits)
             if page := await self.provider.read(url):
                 return page

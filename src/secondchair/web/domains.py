@@ -7,7 +7,8 @@ blocked address is still blocked, and a look-alike of an allowed one is not allo
 
 import posixpath
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
@@ -15,7 +16,8 @@ from yarl import URL
 
 Admits = Callable[[URL], bool]
 
-_HOST = re.compile(r"[a-z0-9_-]+(?:\.[a-z0-9_-]+)*|[0-9a-f:]*:[0-9a-f:.]*")
+_NAME = re.compile(r"[a-z0-9_-]+(?:\.[a-z0-9_-]+)*")
+_HOST = re.compile(rf"{_NAME.pattern}|[0-9a-f:]*:[0-9a-f:.]*")
 _IN_QUERY = "%!$&'()*+,/:;=?@[]"
 _SEPARATORS = re.compile(r"[/\\]+")
 
@@ -56,6 +58,8 @@ class Rule(NamedTuple):
     @classmethod
     def parse(cls, entry: str) -> "Rule":
         """Raises ValueError, with the cause and the fix."""
+        if _NAME.fullmatch(entry):  # already in normal form, as nearly all are
+            return cls(entry)
         if "://" in entry:
             raise ValueError("A domain has no scheme. Write it as example.com or example.com/blog")
         if "*" in entry.partition("/")[0]:
@@ -79,25 +83,44 @@ class Rule(NamedTuple):
         return path.startswith(first)
 
 
-class Domains(NamedTuple):
-    allowed: tuple[Rule, ...] = ()
-    """If empty, everything that is not blocked."""
-    blocked: tuple[Rule, ...] = ()
+class Rules(tuple[Rule, ...]):
+    """A domain list. It may be long, so a host is looked up and not compared with each entry."""
+
+    @cached_property
+    def _by_host(self) -> dict[str, list[Rule]]:
+        found: dict[str, list[Rule]] = {}
+        for rule in self:
+            found.setdefault(rule.host, []).append(rule)
+        return found
+
+    def covering(self, place: Rule) -> Iterator[Rule]:
+        domain = place.host
+        while domain:
+            yield from (rule for rule in self._by_host.get(domain, ()) if rule.covers(*place))
+            domain = domain.partition(".")[2]
+
+
+class Domains:
+    def __init__(self, allowed: Iterable[Rule] = (), blocked: Iterable[Rule] = ()) -> None:
+        self.allowed = Rules(allowed)
+        """If empty, everything that is not blocked."""
+        self.blocked = Rules(blocked)
+
+    def __iter__(self) -> Iterator[Rules]:
+        return iter((self.allowed, self.blocked))
 
     def admits(self, url: URL) -> bool:
         return self.includes(Rule(host_of(url), path_of(url)))
 
     def admits_fetch(self, url: URL) -> bool:
         """As in the Claude API, an allowed entry that has a path opens nothing to a fetch."""
-        whole = [rule for rule in self.allowed if not rule.path]
-        return self.admits(url) and (
-            not self.allowed or any(rule.covers(host_of(url), "") for rule in whole)
-        )
+        return self.admits(url) and self._allows(Rule(host_of(url)))
 
     def includes(self, place: Rule) -> bool:
-        if any(rule.covers(*place) for rule in self.blocked):
-            return False
-        return not self.allowed or any(rule.covers(*place) for rule in self.allowed)
+        return self._allows(place) and not any(self.blocked.covering(place))
+
+    def _allows(self, place: Rule) -> bool:
+        return not self.allowed or any(self.allowed.covering(place))
 
     def narrowed(self, other: "Domains") -> "Domains":
         """These lists with a request's own, whose allowed entries `includes` has accepted."""

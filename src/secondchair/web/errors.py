@@ -28,3 +28,8 @@ class WebError(Exception):
         super().__init__(cause)
         self.code = code
         self.cause = cause
+
+
+def status_error(status: int, what: str) -> WebError:
+    cause = f"{what} answered {status}"
+    return WebError("too_many_requests" if status == 429 else "url_not_accessible", cause)

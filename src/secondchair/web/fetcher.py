@@ -8,11 +8,11 @@ from yarl import URL
 from secondchair.config.web import FetchSettings
 from secondchair.web.domains import Admits
 from secondchair.web.download import Downloader
-from secondchair.web.errors import WebError
+from secondchair.web.errors import WebError, status_error
 from secondchair.web.http import read_past
 from secondchair.web.jobs import PDF, media_type
 from secondchair.web.parsers import Parsers
-from secondchair.web.robots import Robots, status_error
+from secondchair.web.robots import Robots
 
 _TEXT_SUFFIXES = ("/json", "+json", "/xml", "+xml", "/javascript", "yaml", "/toml")
 # Labels that say nothing. Many PDFs come with one, so the parser decides.

@@ -15,7 +15,8 @@ from yarl import URL
 
 from secondchair.config.root import Config
 from secondchair.web.domains import path_of
-from secondchair.web.terms import sentences, terms
+from secondchair.web.sentences import sentences
+from secondchair.web.terms import terms
 
 FORMAT = 1
 """Raise it when the schema or the terms change. The next `secondchair index` then starts afresh."""

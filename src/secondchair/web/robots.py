@@ -6,7 +6,7 @@ from yarl import URL
 
 from secondchair.web.domains import Admits
 from secondchair.web.download import Downloader
-from secondchair.web.errors import WebError
+from secondchair.web.errors import WebError, status_error
 from secondchair.web.http import PRODUCT, read_past
 from secondchair.web.parsers import Parsers
 
@@ -52,8 +52,3 @@ class Robots:
             if response.status >= 300:
                 return b""
             return (await read_past(response, MAX_BYTES))[:MAX_BYTES]
-
-
-def status_error(status: int, what: str) -> WebError:
-    cause = f"{what} answered {status}"
-    return WebError("too_many_requests" if status == 429 else "url_not_accessible", cause)

@@ -33,11 +33,12 @@ class Calls:
         return any(tool.name == WEB_SEARCH for tool, _, _ in self._made)
 
     def functions(self) -> dict[str, Callable[..., Awaitable[str]]]:
-        return {
-            name: partial(self._call, tool)
-            for name, tool in self._turn.tools.items()
-            if isinstance(tool, CallableTool) and _code_callers(tool.definition)
-        }
+        return {tool.name: partial(self._call, tool) for tool in self._tools()}
+
+    def _tools(self) -> list[CallableTool]:
+        """Those that code may call."""
+        tools = (tool for tool in self._turn.tools.values() if isinstance(tool, CallableTool))
+        return [tool for tool in tools if _code_callers(tool.definition)]
 
     async def _call(self, tool: CallableTool, given: object = None, /, **fields: object) -> str:
         name, field, limit = tool.name, tool.FIELD, self._turn.config.filter.max_calls
@@ -57,6 +58,7 @@ class Calls:
         }
         task = asyncio.create_task(self._perform(tool, call))
         self._made.append((tool, call, task))
+        # With the spaces that `json.dumps` puts after commas and colons.
         value = msgspec.json.format(encode((await task).value), indent=0).decode()
         self.chars_read += len(value)
         return value
@@ -66,13 +68,13 @@ class Calls:
             performed = await tool.perform(call, run)
             run.outcome = error_code(performed.result) or "ok"
             return performed
-        return _unavailable(tool, call)
+        return _unavailable(tool, call)  # `running` has logged a crash
 
-    def note_printed(self, printed: str) -> None:
+    async def note_printed(self, printed: str) -> None:
         """The model has read these links, so a later turn may fetch them too."""
-        for name, tool in self._turn.tools.items():
-            if isinstance(tool, CallableTool) and (urls := tool.unkept_urls(printed)):
-                self.hidden_urls.setdefault(name, []).extend(dict.fromkeys(urls))
+        for tool in self._tools():
+            if urls := await tool.printed_links(printed):
+                self.hidden_urls.setdefault(tool.name, []).extend(urls)
 
     async def aclose(self) -> None:
         """Stop the calls that the program did not wait for. They too get a result."""

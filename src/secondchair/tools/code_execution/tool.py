@@ -12,8 +12,10 @@ from msgspec import Struct, field
 from secondchair.engine.tool import UNREADABLE, Answer, Exchange, ServerTool
 from secondchair.engine.turn import Turn
 from secondchair.policy import uses
+from secondchair.tools.callable import CallableTool
 from secondchair.tools.code_execution import prompts
 from secondchair.tools.code_execution.calls import Calls
+from secondchair.tools.sealed import unseal_as
 from secondchair.wire.blocks import (
     CODE_EXECUTION,
     CONTAINER_MARK,
@@ -63,6 +65,7 @@ class _Secret(Struct):
 
     stdout: str
     urls: dict[str, list[str]] = field(default_factory=dict)
+    """By web tool: those that the run saw, and that no result block shows."""
 
 
 @cache
@@ -75,11 +78,9 @@ class CodeExecution(ServerTool):
 
     def __init__(self, turn: Turn, definition: Json | None) -> None:
         super().__init__(turn, definition)
-        self.hidden_urls: dict[str, list[str]] = {}
-        """By web tool: those that runs in the history saw, and that no result block shows."""
         self._one_at_a_time = asyncio.Lock()
         self._ran = False
-        self._remembers_runs = False
+        self._history_has_runs = False
 
     @cached_property
     def _sandbox(self) -> "Sandbox":
@@ -119,7 +120,7 @@ class CodeExecution(ServerTool):
             return [self.error(call, "invalid_tool_input")]
         calls = Calls(self.turn, call["id"])
         async with self._one_at_a_time:
-            note = prompts.NEW_SANDBOX if self._remembers_runs and not self._ran else ""
+            note = prompts.NEW_SANDBOX if self._history_has_runs and not self._ran else ""
             try:
                 outcome = await self._sandbox.run(code, calls.functions())
             finally:
@@ -129,7 +130,7 @@ class CodeExecution(ServerTool):
         if failure := _ERROR_CODES.get(run.cause):
             return [*calls.blocks, self.error(call, failure)]
 
-        calls.note_printed(outcome.stdout)
+        await calls.note_printed(outcome.stdout)
         stderr = note + outcome.stderr + self._notes(outcome)
         run.chars_kept = len(outcome.stdout) + len(stderr)
         content: _Plain | _Sealed = _Plain(outcome.stdout, stderr, outcome.return_code)
@@ -150,7 +151,7 @@ class CodeExecution(ServerTool):
             code = content.error_code
             said = prompts.FAILED.get(code) or prompts.FAILED_OTHERWISE.format(code=code)
             return Answer(said, is_error=True)
-        self._remembers_runs = True
+        self._history_has_runs = True
         stdout = content.stdout if isinstance(content, _Plain) else self._open(content, exchange)
         parts = [stdout if stdout.strip() else prompts.NOTHING_PRINTED]
         if content.stderr:
@@ -158,12 +159,12 @@ class CodeExecution(ServerTool):
         return Answer("\n".join(parts), is_error=content.return_code != 0)
 
     def _open(self, content: _Sealed, exchange: Exchange) -> str:
-        opened = self.turn.unseal(content.encrypted_stdout, exchange)
-        if opened is None:
+        secret = unseal_as(_Secret, self.turn, content.encrypted_stdout, exchange)
+        if secret is None:
             return UNREADABLE
-        secret = msgspec.json.decode(opened, type=_Secret)
-        for tool, urls in secret.urls.items():
-            self.hidden_urls.setdefault(tool, []).extend(urls)
+        for name, urls in secret.urls.items():
+            if isinstance(tool := self.turn.tool(name), CallableTool):
+                tool.shown += urls
         return secret.stdout
 
     def conclude(self, end: MessageDelta) -> None:

@@ -3,6 +3,7 @@
     search, fetch   one call each: limits, the public result, and what the executor reads of it
     definitions     what a request may declare
     provenance      which URLs the model may fetch
+    secrets         keys and passwords in a URL
     documents       fetched PDFs, among the client's own documents
     citing          the executor's text, cut into sentences as it streams
     evidence        the passage that a sentence was drawn from

@@ -8,7 +8,7 @@ those blocks again.
 import asyncio
 
 from secondchair.tools.web.evidence import Evidence
-from secondchair.web.terms import SENTENCE_END, SENTENCE_END_REACH
+from secondchair.web.sentences import SENTENCE_END, SENTENCE_END_REACH
 from secondchair.wire.events import BlockDelta, BlockStart, BlockStop, Event
 
 _MAX_CLAIM = 2000

@@ -132,7 +132,7 @@ def read_domains(definition: Definition, operators: Domains, path: Path) -> Doma
         if definition.allowed_domains and not operators.includes(rules[-1]):
             message = "the gateway's own domain lists exclude this entry. Remove it."
             raise invalid((*path, field, index), message)
-    return Domains(tuple(rules)) if definition.allowed_domains else Domains(blocked=tuple(rules))
+    return Domains(allowed=rules) if definition.allowed_domains else Domains(blocked=rules)
 
 
 def read_location(given: UserLocation | None, path: Path) -> Location:

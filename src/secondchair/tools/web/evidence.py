@@ -20,20 +20,21 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from secondchair.tools.web.printed import printed_spans
-from secondchair.web.terms import MAX_SENTENCE, fold, sentences, terms
+from secondchair.web.sentences import MAX_SENTENCE, sentences
+from secondchair.web.terms import fold, terms
 from secondchair.wire.codec import Json
 
-_STRETCH = 1200
+_STRETCH_CHARS = 1200
 _MAX_STRETCHES = 2000
-"""The newest are searched: about as much as the largest context holds."""
-_LARGE = 50_000
+"""The most that are taken in at once, newest first: about what the largest context holds."""
+_LARGE_CHARS = 50_000
 _CANDIDATES = 6
 _SUPPORT = 0.55
 """The share of a claim's weight that its passages must hold together."""
 _CONTRIBUTION = 0.25
 """The share that each of them must add."""
-_NEARBY = 400
-_STEM = 6
+_NEARBY_CHARS = 400
+_STEM_CHARS = 6
 
 _FILLER = frozenset(
     """a about according also an and are as at be been but by can could did do does for from had has
@@ -94,22 +95,27 @@ class _Stretch:
 class Evidence:
     def __init__(self) -> None:
         self._added: list[Iterator[_Stretch]] = []
+        """Sources that are not yet cut up. That waits for the first claim, and its thread."""
         self._stretches: list[_Stretch] = []
-        self._holders: dict[str, list[int]] = {}
+        """In rising order of preference: later sources, and the openings of each, come last."""
+        self._holders: defaultdict[str, list[int]] = defaultdict(list)
+        """By stem: the places of the stretches that hold it."""
+        self._searched: dict[str, int] = {}
+        """By stem: in how many stretches it has been sought."""
         self._chars = 0
 
     @property
     def is_large(self) -> bool:
         """Whether a search of it would hold up the worker's other streams."""
-        return self._chars > _LARGE
+        return self._chars > _LARGE_CHARS
 
     def __bool__(self) -> bool:
         return bool(self._added or self._stretches)
 
     def add(self, source: Source) -> None:
         self._chars += len(source.text)
-        starts = range(0, len(source.text), _STRETCH)
-        self._added.append(_Stretch(source, start, start + _STRETCH) for start in starts)
+        starts = range(0, len(source.text), _STRETCH_CHARS)
+        self._added.append(_Stretch(source, start, start + _STRETCH_CHARS) for start in starts)
 
     def add_printed(self, printed: str, sources: list[Source]) -> None:
         """Only those sentences of `sources` that filter code passed on."""
@@ -130,6 +136,7 @@ class Evidence:
         return list(filter(None, cited))
 
     def _supporting(self, weights: Weights) -> list[_Passage]:
+        """The passages that together hold most of the claim, or none."""
         total = sum(weights.values())
         chosen: list[_Passage] = []
         left = weights
@@ -145,6 +152,7 @@ class Evidence:
         return chosen
 
     def _repeated_in(self, claim: str, weights: Weights) -> list[_Passage]:
+        """A sentence of the sources that the claim repeats whole, or none."""
         held, letters = _stems(claim), _NOT_LETTERS.sub("", fold(claim))
         for at, _ in self._likeliest(weights):
             for passage in self._stretches[at].passages:
@@ -157,18 +165,18 @@ class Evidence:
         return []
 
     def _take_in(self) -> None:
-        if self._added:
-            newest_first = chain(*reversed(self._added), self._stretches)
-            self._stretches = list(islice(newest_first, _MAX_STRETCHES))
-            self._added, self._holders = [], {}
+        newest_first = list(islice(chain(*reversed(self._added)), _MAX_STRETCHES))
+        self._stretches += reversed(newest_first)
+        self._added = []
 
     def _weight(self, stem: str) -> float:
-        if stem not in self._holders:
-            found = [at for at, stretch in enumerate(self._stretches) if stem in stretch.folded]
-            self._holders[stem] = found
+        stretches = self._stretches
+        unsearched = range(self._searched.get(stem, 0), len(stretches))
+        self._holders[stem] += [at for at in unsearched if stem in stretches[at].folded]
+        self._searched[stem] = len(stretches)
         # A word that no source has is the model's own, and weighs as an ordinary rare one.
         holders = len(self._holders[stem]) or 3
-        weight = math.log(1 + (len(self._stretches) + 10) / (holders + 2))
+        weight = math.log(1 + (len(stretches) + 10) / (holders + 2))
         return weight * _WITH_HIRAGANA if _HIRAGANA.search(stem) else weight
 
     def _likeliest(self, wanted: Weights) -> list[tuple[int, float]]:
@@ -177,7 +185,7 @@ class Evidence:
         for stem, weight in wanted.items():
             for at in self._holders[stem]:
                 votes[at] += weight
-        return heapq.nlargest(_CANDIDATES, votes.items(), key=itemgetter(1))
+        return heapq.nlargest(_CANDIDATES, votes.items(), key=itemgetter(1, 0))
 
     def _best(self, wanted: Weights, whole: Weights, least: float) -> _Passage | None:
         """The passage that holds the most of `wanted`, and at least two of the claim's stems."""
@@ -201,10 +209,11 @@ def _stem(term: str) -> str:
     if term.isdigit():
         return term.lstrip("0") or "0"
     # Figures and codes may differ in their last character alone.
-    return term.replace(",", "") if _DIGIT.search(term) else term[:_STEM].removesuffix("s")
+    return term.replace(",", "") if _DIGIT.search(term) else term[:_STEM_CHARS].removesuffix("s")
 
 
 def _worth(weights: Weights, held: set[str]) -> float:
+    """The weight of those stems that are held."""
     return sum(weight for stem, weight in weights.items() if stem in held)
 
 
@@ -212,7 +221,9 @@ def _has_numbers(passages: list[_Passage], stems: set[str]) -> bool:
     """A citation beside a figure that its source does not give would be worse than none."""
     numbers = {stem for stem in stems if stem[:1].isdigit()}
     for each in passages if numbers else ():
-        numbers -= _stems(each.source.text[max(0, each.start - _NEARBY) : each.end + _NEARBY])
+        numbers -= _stems(
+            each.source.text[max(0, each.start - _NEARBY_CHARS) : each.end + _NEARBY_CHARS]
+        )
     return not numbers
 
 

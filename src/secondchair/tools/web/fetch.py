@@ -1,12 +1,11 @@
 """The web_fetch tool."""
 
 import asyncio
-import binascii
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 from yarl import URL
 
 from secondchair.engine.tool import Exchange
@@ -24,11 +23,12 @@ from secondchair.tools.web.definitions import (
 )
 from secondchair.tools.web.documents import Documents
 from secondchair.tools.web.evidence import Source
+from secondchair.tools.web.secrets import is_given, secrets_in
 from secondchair.tools.web.tool import WebTool
 from secondchair.web.domains import Admits, anywhere, parse_url
 from secondchair.web.errors import WebError
 from secondchair.web.fetcher import Page, require_admitted
-from secondchair.wire.blocks import CODE_EXECUTION, WEB_FETCH, Block, from_code, text, text_of
+from secondchair.wire.blocks import WEB_FETCH, Block, from_code, text, text_of
 from secondchair.wire.codec import Json, convert
 from secondchair.wire.errors import invalid
 from secondchair.wire.events import Event
@@ -87,15 +87,17 @@ class WebFetch(WebTool):
         if from_code(call):
             self.shown += str(url), data
             if cited:
-                self.filtered.append(self._source(data, page.title or None, call["id"]))
+                self.read_by_code.append(self._source(data, page.title or None, call["id"]))
         elif page.pdf and self.turn.plan.takes_documents:
             await self._documents.make_room(page)
             self.shown.append(page.text)
-            encoded = binascii.b2a_base64(page.pdf, newline=False).decode()
+            encoded = to_builtins(page.pdf)  # base64, three times as fast as binascii's
             source = {"type": "base64", "media_type": "application/pdf", "data": encoded}
         # Not the model's spelling: a URL tucked into its fragment would count as seen from now on.
         result = _result(str(url), page, source, cited)
-        links = provenance.links_in(data)[:_MAX_LINKS] if from_code(call) else []
+        links = []
+        if from_code(call) and self.declared.response_inclusion == "excluded":
+            links = provenance.links_in(data)[:_MAX_LINKS]
         return Performed(self.result(call, result), result, (str(url), *links))
 
     async def _permitted(self, written: str) -> URL:
@@ -107,34 +109,36 @@ class WebFetch(WebTool):
         if len(written) > (_MAX_FOLDER_URL_CHARS if self.web.holds(url) else MAX_URL_CHARS):
             raise WebError("url_too_long", f"the URL is over {MAX_URL_CHARS} characters")
         require_admitted(url, self._admits)
-        if url.raw_user or url.raw_password or self._holds_unknown_secret(url):
-            raise WebError("url_not_allowed", "the URL seems to hold a key or a password")
-        seen = await asyncio.to_thread(provenance.as_seen, url, list(self._texts_seen()))
-        if seen is None:
-            raise WebError("url_not_in_prior_context", "no permitted source has shown the URL")
-        return seen
+        # The history changes while the thread runs, but the request does not.
+        return await asyncio.to_thread(self._as_seen, url, list(self._result_texts()))
 
     def _admits(self, url: URL) -> bool:
         return self._domains.admits_fetch(url) and self.also(url)
 
+    def _as_seen(self, url: URL, result_texts: list[str]) -> URL:
+        if url.raw_user or url.raw_password or self._holds_unknown_secret(url):
+            raise WebError("url_not_allowed", "the URL seems to hold a key or a password")
+        client_texts = provenance.client_texts(self.turn.plan.request.messages, self._url_sources)
+        if seen := provenance.as_seen(url, [*result_texts, *client_texts]):
+            return seen
+        raise WebError("url_not_in_prior_context", "no permitted source has shown the URL")
+
     def _holds_unknown_secret(self, url: URL) -> bool:
-        if not (secrets := provenance.secrets_in(url)):
+        if not (secrets := secrets_in(url)):
             return False
         request = self.turn.plan.request
         given = [text_of(request.body.get("system")), *provenance.user_texts(request.messages)]
-        return not all(provenance.is_given(secret, given) for secret in secrets)
+        return not all(is_given(secret, given) for secret in secrets)
 
-    def _texts_seen(self) -> Iterator[str]:
+    def _result_texts(self) -> Iterator[str]:
+        """What earlier searches and fetches have shown, where those are permitted sources."""
         rule = self._url_sources.server_tool_results
         shown = [(tool.name, tool.shown) for tool in self.siblings]
-        hidden = getattr(self.turn.tools.get(CODE_EXECUTION), "hidden_urls", {})
-        sent = self.turn.plan.request.messages
         # A native search of this very reply is in the history, and not yet in any request.
-        public = provenance.public_results(sent + self.turn.history.messages)
-        for name, texts in (*shown, *hidden.items(), *public):
+        messages = self.turn.plan.request.messages + self.turn.history.messages
+        for name, texts in (*shown, *provenance.public_results(messages)):
             if rule is None or rule.passes(name):
                 yield from texts
-        yield from provenance.client_texts(sent, self._url_sources)
 
     def _cut(self, page: str, call: Block) -> str:
         """Bytes stand in for tokens, which holds roughly for Japanese as well as for English."""

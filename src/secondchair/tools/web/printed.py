@@ -4,7 +4,7 @@ import re
 from collections import deque
 from collections.abc import Iterator
 
-from secondchair.web.terms import MAX_SENTENCE, sentences
+from secondchair.web.sentences import MAX_SENTENCE, sentences
 
 # Code prints text bare, or inside the repr or the JSON of a list, often after its URL.
 _WRAPPING = re.compile(r"\\n|['\"][,:] ['\"]|[\[{]['\"]|['\"][]}]|https?://\S+")

@@ -6,9 +6,9 @@ model's spelling of it.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from itertools import islice
-from urllib.parse import unquote, unquote_plus
+from urllib.parse import unquote
 
 from yarl import URL
 
@@ -21,33 +21,9 @@ _REST = re.compile(r"[^\s<>\"`\\]{0,2048}")
 # Where prose or markup may have closed around a URL. Japanese runs on from one with a particle.
 _CLOSER = re.compile(r"[)\]}|,']|(?<=[!-~])[^!-~]|[、。」』）をのにはと]")
 _TRAILING = ".,;:!?*_'"
+_AFTER_A_LINK = _TRAILING + ")]}"
 _INSIDE_A_NAME = re.compile(r"[a-z0-9@._/-]")
 _LINK = re.compile(r"https?://[^\s<>\"`\\]{1,2048}")
-
-_SECRET_NAME = re.compile(
-    r"(?:(?:api|access|secret|private)[-_]?key|token|secret|passw(?:or)?d|pwd)$",
-    re.IGNORECASE,
-)
-_PAGING = re.compile("page|next|continu|cursor", re.IGNORECASE)
-_SECRET_VALUE = re.compile(
-    r"\b(?:sk-(?:ant|proj)-[\w-]{20,}|sk[-_](?:live_)?[A-Za-z0-9]{24,}|gh[pousr]_\w{30,}"
-    r"|github_pat_\w{30,}|AKIA[A-Z0-9]{16}|AIza[\w-]{35}|xox[abprs]-[\w-]{10,}"
-    r"|eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]+)"
-)
-
-
-def secrets_in(url: URL) -> list[str]:
-    """Whatever looks like a key or a password."""
-    named = [
-        value
-        for name, value in url.query.items()
-        if value and _SECRET_NAME.search(name) and not _PAGING.search(name)
-    ]
-    return named + _SECRET_VALUE.findall(unquote(url.raw_path_qs))
-
-
-def is_given(secret: str, texts: Iterable[str]) -> bool:
-    return any(secret in text or secret in unquote_plus(text) for text in texts)
 
 
 def links_in(text: str) -> list[str]:
@@ -55,12 +31,14 @@ def links_in(text: str) -> list[str]:
     return list(dict.fromkeys(_LINK.findall(text)))
 
 
-def links_repeated(printed: str, pages: Mapping[str, str]) -> list[str]:
-    """The links in pages, given by their own URLs, that code has printed."""
-    closers = _TRAILING + ")]}"
-    wanted = {link.rstrip(closers) for link in links_in(printed)}.difference(pages)
-    found = (link for text in pages.values() for link in links_in(text)) if wanted else ()
-    return [link for link in found if link.rstrip(closers) in wanted]
+def bare_links(text: str) -> set[str]:
+    return {link.rstrip(_AFTER_A_LINK) for link in links_in(text)}
+
+
+def links_among(bare: set[str], pages: list[str]) -> list[str]:
+    """Those of the bare links that stand in a page, each as it stands there."""
+    found = dict.fromkeys(link for page in pages for link in links_in(page))
+    return [link for link in found if link.rstrip(_AFTER_A_LINK) in bare]
 
 
 def as_seen(wanted: URL, texts: Iterable[str]) -> URL | None:
@@ -68,7 +46,8 @@ def as_seen(wanted: URL, texts: Iterable[str]) -> URL | None:
     port = "" if wanted.is_default_port() else f":{wanted.port}"
     hosts = {wanted.host_subcomponent or "", wanted.host or ""}
     tail = _plain(wanted.raw_path_qs)
-    for text in texts:
+    # Shortest first, so that a result's own URL or a user's line is found before any page is read.
+    for text in sorted(dict.fromkeys(texts), key=len):
         text = text.replace("\\/", "/").replace("&amp;", "&").replace("\\u0026", "&")
         lower = text.replace("İ", "I").lower()  # the one letter whose small form is longer
         for host in hosts:
@@ -82,6 +61,7 @@ def as_seen(wanted: URL, texts: Iterable[str]) -> URL | None:
 
 
 def _plain(tail: str) -> str:
+    """A path and query, without escapes, fragment or final slash."""
     path, mark, query = tail.partition("#")[0].partition("?")
     return unquote(path.rstrip("/") + mark + query)
 

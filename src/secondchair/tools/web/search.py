@@ -8,6 +8,7 @@ from msgspec import Struct
 from secondchair.engine.tool import UNREADABLE, Exchange
 from secondchair.engine.turn import Turn
 from secondchair.tools.callable import Performed
+from secondchair.tools.sealed import unseal_as
 from secondchair.tools.web import prompts, provenance
 from secondchair.tools.web.definitions import (
     SearchDefinition,
@@ -20,20 +21,17 @@ from secondchair.tools.web.tool import WebTool
 from secondchair.web.domains import Admits, anywhere
 from secondchair.web.errors import WebError
 from secondchair.web.passages import passages
-from secondchair.web.providers.base import Hit, Query
+from secondchair.web.providers.base import MAX_QUERY_CHARS, Hit, Query
 from secondchair.wire.blocks import WEB_SEARCH, Block, from_code, text
 from secondchair.wire.codec import Json, convert, encode
-from secondchair.wire.errors import invalid
 
-MAX_QUERY_CHARS = 400
-"""The limit of Brave and of Tavily."""
 EXCERPT_CHARS = 3000
 """What the model reads of one result."""
 PAGE_CHARS = 100_000
 """What code gets of one result, and what an excerpt is chosen from."""
 QUOTE_CHARS = 150
 
-_KEPT_FROM_CODE = 500
+_SEALED_CHARS_FOR_CODE = 500
 
 
 class _Result(Struct):
@@ -56,9 +54,6 @@ class _Sealed(Struct, forbid_unknown_fields=True):
     content: str
 
 
-_SEALED = msgspec.json.Decoder(_Sealed)
-
-
 class WebSearch(WebTool):
     name = WEB_SEARCH
     STAND_IN = prompts.SEARCH
@@ -66,7 +61,7 @@ class WebSearch(WebTool):
 
     def __init__(self, turn: Turn, definition: Json | None, also: Admits = anywhere) -> None:
         super().__init__(turn, definition, also)
-        self._read_by_code: dict[str, str] = {}
+        self._pages_for_code: dict[str, str] = {}
         if definition is not None:
             path = self.path
             self.declared = declared = read_definition(definition, SearchDefinition, path)
@@ -83,11 +78,11 @@ class WebSearch(WebTool):
         found = [_Sealed(hit.url, hit.title, hit.age, _content(hit)) for hit in hits]
         if from_code(call):
             # No model reads these blocks, and the client would send whole pages back every turn.
-            kept = [each.content[:_KEPT_FROM_CODE] for each in found]
+            kept = [each.content[:_SEALED_CHARS_FOR_CODE] for each in found]
             for each in found:
                 self.shown += each.url, each.content
-                self._read_by_code[each.url] = each.content
-                self.filtered.append(self._source(each, call["id"]))
+                self._pages_for_code[each.url] = each.content
+                self.read_by_code.append(self._source(each, call["id"]))
         elif any(len(each.content) > EXCERPT_CHARS for each in found):
             kept = await asyncio.to_thread(lambda: [_excerpt(each, value) for each in found])
         else:
@@ -99,8 +94,11 @@ class WebSearch(WebTool):
             tuple(each.url for each in found),
         )
 
-    def unkept_urls(self, printed: str) -> list[str]:
-        return provenance.links_repeated(printed, self._read_by_code)
+    async def printed_links(self, printed: str) -> list[str]:
+        if links := provenance.bare_links(printed).difference(self._pages_for_code):
+            pages = list(self._pages_for_code.values())
+            return await asyncio.to_thread(provenance.links_among, links, pages)
+        return []
 
     def _block(self, found: _Sealed, content: str, call: Block) -> Json:
         plain = encode(msgspec.structs.replace(found, content=content))
@@ -115,11 +113,10 @@ class WebSearch(WebTool):
     def read(self, content: object, exchange: Exchange) -> str | list[Block]:
         blocks = []
         for result in convert(content, list[_Result], (*exchange.path, "content")):
-            plain = self.turn.unseal(result.encrypted_content, exchange)
-            if plain is None:
+            found = unseal_as(_Sealed, self.turn, result.encrypted_content, exchange)
+            if found is None:
                 found = _Sealed(result.url, result.title, None, UNREADABLE)
             else:
-                found = _open(plain, exchange)
                 self.sources.append(self._source(found, exchange.call["id"]))
             self.shown += found.url, found.content
             heading = prompts.heading(found.title, found.url, found.page_age)
@@ -137,14 +134,6 @@ class WebSearch(WebTool):
             }
 
         return Source(found.content, found.title, cite, QUOTE_CHARS)
-
-
-def _open(plain: bytes, exchange: Exchange) -> _Sealed:
-    try:
-        return _SEALED.decode(plain)
-    except msgspec.DecodeError:
-        message = "this block holds encrypted content of another kind. Send it back as it came."
-        raise invalid(exchange.path, message) from None
 
 
 def _content(hit: Hit) -> str:

@@ -39,17 +39,15 @@ class WebTool(CallableTool):
         self.also = also
         """A test of every result and every hop, beyond what a definition can say."""
         self.web = turn.engine.shared(Web)
-        self.shown: list[str] = []
-        """The URLs and texts of this tool's results, in which a fetch may find its URL."""
         self.sources: list[Source] = []
         """What the executor has read and may cite."""
-        self.filtered: list[Source] = []
-        """What its code has read during this request."""
+        self.read_by_code: list[Source] = []
+        """What filter code has read during this request. What it printed of that may be cited."""
         self._uses = 0
         self._successes = 0
         self._evidence = Evidence()
         self._citer = Citer(self._evidence)
-        self._runs_seen = 0
+        self._messages_read = 0
 
     @classmethod
     def prepare(cls, engine: Engine) -> None:
@@ -71,7 +69,7 @@ class WebTool(CallableTool):
     async def perform(self, call: Block, run: ToolRun) -> Performed:
         self._uses += 1
         try:
-            if self._uses > (self.declared.max_uses or self._uses):
+            if self.declared.max_uses and self._uses > self.declared.max_uses:
                 raise WebError("max_uses_exceeded", "the request's max_uses is spent")
             if not from_code(call) and self.stand_in() is None:
                 raise WebError("unavailable", "the model called a tool that only code may call")
@@ -138,10 +136,10 @@ class WebTool(CallableTool):
                 self._evidence.add(source)
             tool.sources.clear()
         history = self.turn.history
-        if pages := [source for tool in self.siblings for source in tool.filtered]:
-            for message in history.messages[self._runs_seen :]:
+        if pages := [source for tool in self.siblings for source in tool.read_by_code]:
+            for message in history.messages[self._messages_read :]:
                 for block in message["content"] if isinstance(message["content"], list) else ():
                     exchange = history.exchanges.get(answered_id(block))
                     if exchange and exchange.call["name"] == CODE_EXECUTION:
                         self._evidence.add_printed(text_of(block["content"]), pages)
-            self._runs_seen = len(history.messages)
+            self._messages_read = len(history.messages)

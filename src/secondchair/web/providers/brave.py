@@ -6,9 +6,9 @@ from typing import ClassVar
 from msgspec import Struct
 
 from secondchair.web.errors import WebError
-from secondchair.web.providers.base import Hit, Query, Service
+from secondchair.web.providers.base import MAX_QUERY_WORDS, Hit, Query
+from secondchair.web.providers.service import Service
 
-MAX_WORDS = 50
 MAX_COUNT = 20
 
 # Any other country is a 422.
@@ -42,10 +42,10 @@ class Brave(Service):
     ADVICE: ClassVar = {422: "check the key", 402: "check the plan's usage limit"}
 
     async def search(self, query: Query) -> list[Hit]:
-        if len(query.text.split()) > MAX_WORDS:
-            raise WebError("query_too_long", f"brave takes {MAX_WORDS} words")
+        if len(query.text.split()) > MAX_QUERY_WORDS:
+            raise WebError("query_too_long", f"brave takes {MAX_QUERY_WORDS} words")
         params: dict[str, str | int] = {
-            "q": query.with_sites(max_words=MAX_WORDS),
+            "q": query.with_sites(),
             # The price is per query, and the domain lists may take some results away.
             "count": MAX_COUNT,
             "result_filter": "web",

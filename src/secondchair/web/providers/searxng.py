@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 from msgspec import Struct
 
 from secondchair.web.errors import WebError
-from secondchair.web.providers.base import Hit, MethodRefused, Query, Service
+from secondchair.web.providers.base import Hit, Query
+from secondchair.web.providers.service import MethodRefused, Service
 
 # A word that opens with one of these is a command: `!engine`, `!!redirect`, `:language`,
 # `<timeout`. The choice of engines is the operator's, so a query must not make it.

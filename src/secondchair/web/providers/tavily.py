@@ -4,7 +4,8 @@ from typing import ClassVar
 
 from msgspec import Struct
 
-from secondchair.web.providers.base import Hit, Query, Service
+from secondchair.web.providers.base import Hit, Query
+from secondchair.web.providers.service import Service
 from secondchair.wire.codec import Json
 
 MAX_INCLUDED = 300
