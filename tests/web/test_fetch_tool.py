@@ -214,8 +214,10 @@ def test_the_operators_lists_hold_although_the_upstream_has_the_tools(
 @only("anthropic")
 def test_a_signed_link_keeps_its_spelling_also_through_a_redirect(gateway, model, site):
     query = "?path=a%2Fb%3Ac&ids=1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18&sig=x%7Ey"
-    url = site.redirect("/old", site.page("/new", "Here.", "text/plain") + query) + query
+    site.page("/new:1,2", "Here.", "text/plain")
+    site.redirect("/old@1", f"/new%3A1%2c2{query}")
+    url = f"{site.url}/old%401{query}"
     model.queue(EXECUTOR, Reply(fetching(url)))
     message = gateway.ask(f"Read [this]({url}), please.", tools=[fetch_tool()])
-    assert site.paths == [f"/old{query}", f"/new{query}"]
+    assert site.paths == [f"/old%401{query}", f"/new%3A1%2c2{query}"]
     assert message.content[1].content.url == url

@@ -194,6 +194,8 @@ async def test_each_kind_of_content_is_read_as_a_browser_would(fetch, site):
         ("<hr><p>One</p><hr><p>Two", "text/html", "---\n\nOne\n\n---\n\nTwo"),
         ('{"a": "<b>"}', "application/json", '{"a": "<b>"}'),
         (pdf("One.", "Two."), "application/pdf", "One.\n\nTwo."),
+        (pdf("One."), "application/force-download", "One."),
+        ("<p>10<sup>3</sup> t of CO<sub>2</sub>", "text/html", "10^3^ t of CO2"),
         ("One\0two", "text/plain", "One\0two"),
         (b"%PDF-1.7 cut off", "application/pdf", "unsupported_content_type"),
         (b"PK\3\4\0\0", "application/octet-stream", "unsupported_content_type"),

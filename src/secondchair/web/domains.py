@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
-from urllib.parse import quote, urlsplit
+from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from yarl import URL
 
@@ -18,7 +18,7 @@ Admits = Callable[[URL], bool]
 
 _NAME = re.compile(r"[a-z0-9_-]+(?:\.[a-z0-9_-]+)*")
 _HOST = re.compile(rf"{_NAME.pattern}|[0-9a-f:]*:[0-9a-f:.]*")
-_IN_QUERY = "%!$&'()*+,/:;=?@[]"
+_UNESCAPED = "%!$&'()*+,/:;=?@[]"
 _SEPARATORS = re.compile(r"[/\\]+")
 
 
@@ -27,13 +27,21 @@ def parse_url(text: str, base: URL | None = None) -> URL | None:
     try:
         url = URL(text.strip()) if base is None else base.join(URL(text.strip()))
         if url.scheme in ("http", "https") and url.port and _HOST.fullmatch(host_of(url)):
-            # yarl would turn %2F in a query into /, which voids a signed link.
-            query = quote(urlsplit(text.strip()).query, _IN_QUERY) or url.raw_query_string
-            bare = url.with_fragment(None).with_query(None)
-            return URL(f"{bare}?{query}", encoded=True) if query else bare
+            return _as_written(url, urlsplit(text.strip()))
     except ValueError:
         pass
     return None
+
+
+def _as_written(url: URL, written: SplitResult) -> URL:
+    """yarl would turn %3A into a colon, which voids a signed link or names another page."""
+    path = url.raw_path
+    if "%" in written.path and unquote(written.path) == url.path:
+        path = quote(written.path, _UNESCAPED)
+    query = quote(written.query, _UNESCAPED) or url.raw_query_string
+    return URL.build(
+        scheme=url.scheme, authority=url.raw_authority, path=path, query_string=query, encoded=True
+    )
 
 
 def anywhere(url: URL) -> bool:

@@ -62,6 +62,7 @@ def _read_html(html: str, url: str) -> Text:
         hidden_content="reachable",
         inline_data_media="alt_text_only",
         compact_tables=True,
+        sup_symbol="^",  # or 10<sup>3</sup> would read as 103
     )
     result = convert(html, options)
     title = result.metadata.document.title if result.metadata else None

@@ -14,9 +14,9 @@ from secondchair.web.jobs import PDF, media_type
 from secondchair.web.parsers import Parsers
 from secondchair.web.robots import Robots
 
-_TEXT_SUFFIXES = ("/json", "+json", "/xml", "+xml", "/javascript", "yaml", "/toml")
-# Labels that say nothing. Many PDFs come with one, so the parser decides.
-_UNLABELLED = ("", "application/octet-stream", "binary/octet-stream")
+_TEXT_SUFFIXES = ("/json", "+json", "/xml", "+xml", "/javascript", "yaml", "/toml", "ndjson")
+# Labels that say nothing sure. Many PDFs come with one, so the parser decides.
+_VAGUE_SUFFIXES = ("/octet-stream", "download", "/x-pdf")
 
 
 class Page(Struct, frozen=True):
@@ -71,4 +71,5 @@ def require_admitted(url: URL, admits: Admits) -> None:
 
 
 def _may_be_readable(kind: str) -> bool:
-    return kind.startswith("text/") or kind.endswith(_TEXT_SUFFIXES) or kind in (PDF, *_UNLABELLED)
+    suffixes = _TEXT_SUFFIXES + _VAGUE_SUFFIXES
+    return kind in ("", PDF) or kind.startswith("text/") or kind.endswith(suffixes)
