@@ -1,13 +1,14 @@
 """Fixtures for every test. tests/harness/__init__.py shows how to use them."""
 
 import json
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 
 pytest.register_assert_rewrite("tests.harness")
 
 from tests.harness import FakeAnthropic, FakeModel, FakeOpenAI, Gateway  # noqa: E402
+from tests.harness.disk import SmallDisk  # noqa: E402
 from tests.web.fakes import FakeSearxng, FakeSite  # noqa: E402
 
 UPSTREAMS = {"anthropic": FakeAnthropic, "openai": FakeOpenAI}
@@ -92,6 +93,12 @@ def gateways():
 def start_gateway():
     with ExitStack() as stack:
         yield lambda config=None, **options: stack.enter_context(Gateway(config, **options))
+
+
+@pytest.fixture
+def disk(tmp_path):
+    with closing(SmallDisk(tmp_path / "disk")) as disk:
+        yield disk
 
 
 @pytest.fixture

@@ -17,6 +17,7 @@ Fixtures (tests/conftest.py)
     fakes           `fakes(Class, name="")`: the shared instance of any FakeUpstream subclass
     upstream        each of the two in turn.  For one: `@only("openai")` on the test
     site, search    a web site and a SearXNG; see tests/web/fakes.py
+    disk            a file system to fill: `start_gateway(..., wrapper=disk.enter)`; see disk.py
     stream          False, then True
     gateway         a shared Gateway in front of `upstream`, with the advisor run locally
     gateways        `gateways(config, env=, files=, args=)`: a Gateway shared by all tests that

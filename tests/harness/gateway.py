@@ -34,13 +34,15 @@ class Gateway:
     """`config` is a dict or TOML text. `files` (name to text) are written beside it.
 
     Everything that the process may write, its home and temporary folders too, is under `folder`.
+    `wrapper` is a command that runs the rest of its arguments in its own place.
     """
 
-    def __init__(self, config=None, *, env=None, files=None, args=()):
+    def __init__(self, config=None, *, env=None, files=None, args=(), wrapper=()):
         self.folder = Path(tempfile.mkdtemp(prefix="secondchair-"))
         self.config_file = self.folder / "secondchair.toml"
         self.state_dir = self.folder / "state"
         self.args = list(args)
+        self._program = [*wrapper, sys.executable, "-m", "secondchair"]
         self.env = {
             "PATH": os.defpath,
             "HOME": str(self.folder / "home"),
@@ -68,7 +70,7 @@ class Gateway:
         self.config_file.write_text(to_toml(table), encoding="utf-8")
 
     def start(self):
-        command = [sys.executable, "-m", "secondchair", "serve", "--config", str(self.config_file)]
+        command = [*self._program, "serve", "--config", str(self.config_file)]
         output = self.folder / "stdout.log"
         with output.open("wb") as stdout, (self.folder / "stderr.log").open("ab") as stderr:
             self._process = subprocess.Popen(
@@ -115,7 +117,7 @@ class Gateway:
     def run(self, *args):
         """Another command with this gateway's file and environment, such as `run("keys", ...)`."""
         return subprocess.run(
-            [sys.executable, "-m", "secondchair", *args],
+            [*self._program, *args],
             env=self.env,
             cwd=self.folder,
             stdin=subprocess.DEVNULL,

@@ -1,7 +1,7 @@
 """The real process, and what reaches its database."""
 
 import asyncio
-import resource
+import json
 import time
 from collections import Counter
 
@@ -24,7 +24,6 @@ from tests.harness import (
     ask,
     call,
     eventually,
-    needs,
     user,
 )
 from tests.operations.postgres import free_port
@@ -183,18 +182,31 @@ def test_records_wait_for_a_restarted_database_and_outlast_a_stop_without_it(
     eventually(lambda: not list(gateway.state_dir.glob("unwritten-*")))
 
 
-def test_records_wait_while_the_disk_is_full(start, model):
-    needs(hasattr(resource, "prlimit"), "only Linux can limit another process's files")
-    gateway = start(ledger={"buffer": 3})
+def test_records_wait_while_the_disk_is_full(start_gateway, fake_anthropic, model, disk):
+    config = {"upstreams": {"claude": fake_anthropic.settings()}, "ledger": {"buffer": 3}}
+    gateway = start_gateway({**config, "state_dir": disk.path}, wrapper=disk.enter)
+
+    def recorded():
+        usage = json.loads(gateway.run("usage", "--format", "json").stdout)
+        return sum(row["requests"] for row in usage["rows"])
+
     gateway.ask()
-    with database_of(gateway) as database:
-        eventually(lambda: rows(database) == 1)
-        limits = resource.prlimit(gateway.pid, resource.RLIMIT_FSIZE)
-        resource.prlimit(gateway.pid, resource.RLIMIT_FSIZE, (1, limits[1]))
-        fill_the_buffer(gateway, model)
-        resource.prlimit(gateway.pid, resource.RLIMIT_FSIZE, limits)
-        eventually(lambda: is_ready(gateway))
-        assert rows(database) == 4
+    eventually(lambda: recorded() == 1)
+    disk.fill()
+    fill_the_buffer(gateway, model)
+    assert "SQLITE_FULL" in gateway.log
+    disk.free()
+    eventually(lambda: is_ready(gateway))
+    assert recorded() == 4
+
+    disk.fill()
+    gateway.ask()
+    assert gateway.stop() == 0
+    assert "1 records could not be kept: No space left on device" in gateway.log
+    disk.free()
+    gateway.start()
+    gateway.ask()
+    eventually(lambda: recorded() == 5)
 
 
 def test_a_gateway_that_cannot_tell_whether_there_are_keys_does_not_start(start, tmp_path):

@@ -167,3 +167,26 @@ def test_a_running_gateway_searches_and_fetches_what_the_command_indexed(
     assert (message.content[5].content.error_code, site.requests) == ("url_not_allowed", [])
     (citation,) = message.content[-1].citations
     assert (citation.url, citation.cited_text) == (url, "出張の宿泊費は一泊12000円までとする。")
+
+
+def test_a_full_disk_is_named_and_leaves_the_last_index_in_use(
+    start_gateway, fake_openai, model, disk
+):
+    settings = {"state_dir": disk.path, "search": {"provider": "folder", "path": "docs"}}
+    gateway = start_gateway(
+        {"upstreams": {"fake": fake_openai.settings()}, **settings},
+        files={"docs/a.txt": "Apples."},
+        wrapper=disk.enter,
+    )
+    assert gateway.run("index").returncode == 0
+    write(gateway.folder / "docs", {"b.txt": "More apples. " * 50_000})
+    disk.fill()
+    failed = gateway.run("index")
+    assert (failed.returncode, failed.stderr.count("\n")) == (2, 1)
+    assert "Check the disk's free space" in failed.stderr
+
+    model.queue(EXECUTOR, Reply(call("web_search", {"query": "apples"})))
+    hits = gateway.ask(tools=[search_tool()]).content[1].content
+    assert [hit.url for hit in hits] == [f"{BASE}a.txt"]
+    disk.free()
+    assert gateway.run("index").stdout.startswith("1 added, 0 updated, 0 removed, 1 unchanged")

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import aclosing
 from pathlib import Path
 
@@ -13,20 +13,12 @@ from msgspec import Struct
 from secondchair.config.root import Config
 from secondchair.web import index
 from secondchair.web.errors import WebError
-from secondchair.web.jobs import PDF, Text
+from secondchair.web.jobs import Text
+from secondchair.web.listing import TYPES, Listing, Stamp
 from secondchair.web.parsers import MAX_PROCESSES, Parsers
 from secondchair.wire.errors import SetupError
 
-TYPES = {
-    **dict.fromkeys((".txt", ".text", ".rst", ".md", ".markdown"), "text/plain"),
-    **dict.fromkeys((".html", ".htm", ".xhtml"), "text/html"),
-    ".pdf": PDF,
-}
-MAX_FILE_BYTES = 100 * 1024 * 1024
 PARSE_SECONDS = 120
-
-Stamp = tuple[int, int, int]
-"""A file's size, and the times of its last write and last change."""
 
 
 class Summary(Struct):
@@ -65,26 +57,29 @@ async def refresh(
         store = tantivy.Index(index.SCHEMA, str(directory))
         store.register_tokenizer("stems", index.STEMS)
         writer = store.writer(num_threads=1)
-    except (OSError, ValueError) as error:
+        listing = Listing(folder, without=directory.parent.resolve())
+        summary = await _Refresh(listing, directory, index.base_url(config), writer).run(progress)
+    except* (OSError, ValueError) as errors:  # tantivy raises ValueError for every failure
         raise SetupError(
-            f"The index in {directory} cannot be written: {error}. Wait for any other"
-            " `secondchair index` to end, or delete that folder to start afresh."
+            f"The index in {directory} cannot be written: {errors.exceptions[0]}. Check the disk's"
+            " free space, wait for any other `secondchair index` to end, or delete that folder to"
+            " start afresh."
         ) from None
-    return await _Refresh(folder, directory, index.base_url(config), writer).run(progress)
+    return summary
 
 
 class _Refresh:
     def __init__(
-        self, folder: Path, directory: Path, base_url: str, writer: tantivy.IndexWriter
+        self, listing: Listing, directory: Path, base_url: str, writer: tantivy.IndexWriter
     ) -> None:
-        self._folder = folder
+        self._listing = listing
         self._directory = directory
         self._base_url = base_url
         self._writer = writer
-        self._summary = Summary()
+        self._summary = Summary(other_types=listing.other_types, skipped=listing.skipped)
 
     async def run(self, progress: Callable[[int, int], None]) -> Summary:
-        summary, known, found = self._summary, self._known(), dict(self._walk())
+        summary, known, found = self._summary, self._known(), self._listing.documents
         kept = {name: stamp for name, stamp in found.items() if known.get(name) == stamp}
         summary.unchanged = len(kept)
         if not known:
@@ -113,11 +108,11 @@ class _Refresh:
         summary.updated = len(kept) - summary.added - summary.unchanged
         self._writer.commit()
         self._writer.wait_merging_threads()
-        manifest = _Manifest(self._commit(), self._base_url, kept)
+        manifest = _Manifest(self._last_commit(), self._base_url, kept)
         (self._directory / "files.json").write_bytes(msgspec.json.encode(manifest))
         return summary
 
-    def _commit(self) -> bytes:
+    def _last_commit(self) -> bytes:
         return (self._directory / "meta.json").read_bytes()
 
     def _known(self) -> dict[str, Stamp]:
@@ -126,48 +121,11 @@ class _Refresh:
             manifest = msgspec.json.decode(data, type=_Manifest)
         except (FileNotFoundError, msgspec.DecodeError):
             return {}
-        current = (manifest.commit, manifest.base_url) == (self._commit(), self._base_url)
+        current = (manifest.commit, manifest.base_url) == (self._last_commit(), self._base_url)
         return manifest.files if current else {}
 
-    def _walk(self) -> Iterator[tuple[str, Stamp]]:
-        """Every document but hidden ones, those in hidden folders, and links that lead outside."""
-
-        def skip(path: str | Path, why: str | None) -> None:
-            name = Path(path).relative_to(self._folder).as_posix()
-            self._summary.skipped[name.encode(errors="replace").decode()] = str(why)
-
-        for parent, folders, files in os.walk(
-            self._folder, onerror=lambda error: skip(error.filename, error.strerror)
-        ):
-            folders[:] = sorted(
-                name
-                for name in folders
-                if not name.startswith(".") and Path(parent, name) != self._directory.parent
-            )
-            for link in filter(Path.is_symlink, (Path(parent, name) for name in folders)):
-                skip(link, "it is a link to a folder")
-            for path in (Path(parent, name) for name in sorted(files) if not name.startswith(".")):
-                name = path.relative_to(self._folder).as_posix()
-                if path.suffix.lower() not in TYPES:
-                    self._summary.other_types += 1
-                elif not path.is_file():
-                    skip(path, "it is not a regular file")
-                elif path.is_symlink() and not self._shows(path.resolve()):
-                    skip(path, "it links to a file that is hidden or outside the folder")
-                elif name.encode(errors="ignore").decode() != name:
-                    skip(path, "its name is not UTF-8")
-                elif (stat := path.stat()).st_size > MAX_FILE_BYTES:
-                    skip(path, f"it is larger than {MAX_FILE_BYTES >> 20} MB")
-                else:
-                    yield name, (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-
-    def _shows(self, path: Path) -> bool:
-        return path.is_relative_to(self._folder) and not any(
-            part.startswith(".") for part in path.relative_to(self._folder).parts
-        )
-
     async def _read(self, name: str, parsers: Parsers) -> Text | None:
-        path = self._folder / name
+        path = self._listing.folder / name
         try:
             url = str(index.address(self._base_url, name))
             document = await parsers.extract(path.read_bytes(), TYPES[path.suffix.lower()], url)
