@@ -143,3 +143,18 @@ def test_checking_json_loads_no_parser_or_server_that_it_does_not_need():
     loaded = {line.split("|")[-1].strip() for line in imports.stderr.splitlines()}
     assert "secondchair.policy.rules" in loaded
     assert not loaded & {"yaml", "tree_sitter", "pathspec", "aiohttp", "secondchair.config"}
+
+
+def test_settings_that_name_upstreams_load_none_of_them():
+    write("secondchair.toml", '[upstreams.a]\nkind = "bedrock"\n[upstreams.b]\nkind = "openai"')
+    command = [sys.executable, "-X", "importtime", "-m", "secondchair", "check"]
+    imports = subprocess.run([*command, write("a.json", SEARCH)], capture_output=True, text=True)
+    loaded = {line.split("|")[-1].strip() for line in imports.stderr.splitlines()}
+    assert "secondchair.config" in loaded
+    assert not loaded & {"aiohttp", "secondchair.upstreams"}
+
+
+def test_a_name_that_the_output_cannot_encode_is_escaped():
+    command = [sys.executable, "-m", "secondchair", "check", write("要求.json", SEARCH)]
+    ran = subprocess.run(command, capture_output=True, env={"PYTHONIOENCODING": "cp1252"})
+    assert ran.stdout.startswith(rb"\u8981\u6c42.json:")

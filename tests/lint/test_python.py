@@ -257,3 +257,10 @@ def test_columns_count_characters_and_not_bytes():
     line = 'note = "{}"; tool = {{"type": "web_search_20260209"}}\n'
     plain, wide = (check(write("app.py", line.format(note))).places for note in ("abc", "é検😀"))
     assert plain and wide == plain
+
+
+@pytest.mark.parametrize("ending", [b"\r\n", b"\r"])
+def test_any_line_ending_gives_the_same_places(ending):
+    code = b'# A comment\ntool = {"type": "web_search_20260209"}\n'
+    plain = check(write("app.py", code)).places
+    assert plain and check(write("app.py", code.replace(b"\n", ending))).places == plain

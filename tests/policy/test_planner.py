@@ -166,6 +166,12 @@ def test_our_container_never_goes_upstream(container, retention):
     assert plan(body(container=container), retention=retention).request.body == body()
 
 
+def test_our_container_id_stays_here_also_beside_skills():
+    skills = {"skills": [{"type": "anthropic", "skill_id": "xlsx"}]}
+    made = plan(body(container={"id": "container_sc_1", **skills}), retention="standard")
+    assert made.request.body["container"] == skills
+
+
 def test_removal_takes_the_feature_and_its_flag_and_says_so():
     sent = context("clear_thinking_20251015") | {"fallbacks": [{"model": "claude-fable-5"}]}
     remove = ["context_editing", "server_side_fallback"]

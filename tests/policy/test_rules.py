@@ -91,7 +91,8 @@ def test_a_lone_definition_and_an_agent_are_checked_too():
     assert not Policy().check_tool(advisor_tool())
     assert codes(Policy().check_tool(advisor_tool(), "claude-opus-5")) == {"invalid_pair"}
     roster = {"agents": ["agent_1", {"type": "advisor", "model": "claude-sonnet-4-6"}]}
-    (found,) = Policy().check_agent({"model": {"id": "claude-opus-5"}, "multiagent": roster})
+    agent = {"model": {"id": "claude-opus-5"}, "multiagent": roster}
+    (found,) = Policy("standard").check(agent, "/v1/agents")
     assert (found.code, found.path) == ("invalid_pair", ("multiagent", "agents", 1, "model"))
     newer = {"multiagent": {"advisor": {"type": "enabled", "model": "claude-fable-5"}}}
     assert codes(Policy().check({"agent": newer}, "/v1/sessions")) == {

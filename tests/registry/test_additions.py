@@ -11,7 +11,6 @@ import pytest
 
 import secondchair
 from tests.harness import (
-    ADVISOR_BETA,
     CLIENT_KEY,
     EXECUTOR,
     Reply,
@@ -86,6 +85,12 @@ def test_a_new_upstream_is_under_no_terms_and_its_settings_are_checked(extended)
         start({"upstreams": {"bird": echo(prefx="")}})
 
 
+def test_a_new_upstream_with_no_settings_class_has_the_common_keys(extended):
+    start = extended(*ECHO[:2], '"echo": Upstream("upstreams.echo:Echo"),')
+    with pytest.raises(StartFailed, match=r"bird\.prefix: No such key\. .* base_url, api_key_env"):
+        start({"upstreams": {"bird": echo(base_url="http://127.0.0.1")}})
+
+
 def test_a_new_search_provider_searches_once_it_is_covered(extended, fake_anthropic, model):
     start = extended(*ALMANAC)
     config = {"upstreams": {"claude": fake_anthropic.settings()}, "tools": {"web_search": "local"}}
@@ -99,14 +104,14 @@ def test_a_new_search_provider_searches_once_it_is_covered(extended, fake_anthro
     assert "On tides: high at noon." in model.requests[-1].prompt
 
 
-def shout(gateway, messages, *, stream=False):
+def shout(gateway, messages, *, tool=SHOUT_TOOL, stream=False):
     """The SDK has no type for the new blocks, so this client is not the validating one."""
     http = anthropic.DefaultHttpxClient(trust_env=False)
     with anthropic.Anthropic(base_url=gateway.url, api_key=CLIENT_KEY, http_client=http) as client:
-        asked = {"model": EXECUTOR, "max_tokens": 64, "messages": messages, "betas": [ADVISOR_BETA]}
+        asked = {"model": EXECUTOR, "max_tokens": 64, "messages": messages}
         if not stream:
-            return client.beta.messages.create(**asked, tools=[SHOUT_TOOL])
-        with client.beta.messages.stream(**asked, tools=[SHOUT_TOOL]) as events:
+            return client.beta.messages.create(**asked, tools=[tool])
+        with client.beta.messages.stream(**asked, tools=[tool]) as events:
             return events.get_final_message()
 
 
@@ -142,8 +147,7 @@ def test_a_new_tool_runs_only_where_the_policy_lets_it(extended, fake_anthropic,
 
 
 def test_a_new_tool_that_keeps_its_data_here_needs_no_exception(extended, fake_anthropic, model):
-    file, table, line = SHOUT
-    start = extended(file, table, line.replace("types=", "needs_allow=False, types="))
+    start = extended(*SHOUT[:2], '"shout": Tool("tools.shout:Shout", needs_allow=False),')
     gateway = start({"retention": "hipaa", "upstreams": {"claude": fake_anthropic.settings()}})
-    shout(gateway, [user("Tell them.")])
+    shout(gateway, [user("Tell them.")], tool={"type": "shout", "name": "shout"})
     assert model.requests[-1].tool_names == ["shout"]

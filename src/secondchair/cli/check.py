@@ -48,6 +48,8 @@ def command(
             counts["unreadable" if report.code == "broken_file" else report.severity] += 1
             yield report
 
+    # A pipe on Windows, for one, cannot take every file name.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     if form == "sarif":
         sys.stdout.writelines(formats.as_sarif(reports(), policy.catalog))
     else:
@@ -60,7 +62,7 @@ def command(
         "fixed": checker.fixed,
     }
     verdict = ", ".join(f"{name}: {count}" for name, count in tally.items() if count) or "clean"
-    files = f"{checker.files} file{'s' * (checker.files != 1)}"
+    files = f"{checker.files} file{'' if checker.files == 1 else 's'}"
     click.echo(f"{files} under {policy.retention}; {verdict}.", err=True)
     sys.exit(2 if counts["unreadable"] else 1 if counts["error"] or counts["warning"] else 0)
 

@@ -11,6 +11,7 @@ from secondchair.wire.errors import ApiError
 from secondchair.wire.request import notable_blocks
 
 _BLANK = {"role": "user", "content": ""}
+# A value whose type or model is unknown is unknown as a whole.
 _DECIDING = ("type", "model")
 # Of any other member, the policy asks only whether it is there.
 _LOOKED_INTO = ("context_management", "edits", "multiagent", "agents", "advisor")
@@ -27,16 +28,12 @@ class Doubts:
 
     def that_matter(self) -> list[tuple[Path, Unknown]]:
         """Those that could have been a finding under this arrangement."""
-        policy = self._policy
-        any_model = not policy.judge_model((), "", None)
+        models_matter = self._advised or self._policy.limits_models
+        features_matter = self._policy.retention != "standard"
         return [
             (path, unknown)
             for path, unknown in self._found
-            if (
-                self._advised or not any_model
-                if "model" in path
-                else policy.retention != "standard"
-            )
+            if (models_matter if "model" in path else features_matter)
         ]
 
     def request(self, body: Json, *, whole: bool, path: Path = ()) -> Json:

@@ -39,9 +39,15 @@ def as_json(reports: Iterable[Report]) -> Iterator[str]:
 def as_sarif(reports: Iterable[Report], catalog: Catalog) -> Iterator[str]:
     """SARIF 2.1.0. The rules come last, when it is known which were used."""
     used: dict[str, None] = {}
+
+    def results() -> Iterator[Json]:
+        for report in reports:
+            used[report.code] = None
+            yield _result(report)
+
     yield '{"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", '
     yield '"runs": [{"columnKind": "unicodeCodePoints", "results": '
-    yield from _array(used.setdefault(each.code) or _result(each) for each in reports)
+    yield from _array(results())
     titles = {code: feature.title for code, feature in catalog.features.items()}
     titles |= finding.CODES | judge.CODES
     rules = [{"id": code, "shortDescription": {"text": titles.get(code, code)}} for code in used]

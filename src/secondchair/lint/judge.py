@@ -62,7 +62,8 @@ def judge(policy: Policy, subject: Subject, *, resolved: bool) -> Iterator[Remar
 
 def _request(policy: Policy, subject: Subject, *, resolved: bool) -> Iterator[Remark]:
     value, endpoint, doubts = subject.value, subject.endpoint, Doubts(policy)
-    if value is None or (resolved and subject.whole and subject.kind == "request"):
+    as_sent = resolved and subject.whole and subject.kind == "request"
+    if value is None or as_sent:
         try:
             yield from (Remark("error", each) for each in policy.check(value, endpoint))
             return
@@ -77,7 +78,7 @@ def _request(policy: Policy, subject: Subject, *, resolved: bool) -> Iterator[Re
             found = policy.check(doubts.request(value, whole=subject.whole), endpoint)
         yield from (Remark("error", each) for each in found)
     except ApiError as error:
-        if subject.sure and not (resolved and subject.whole and subject.kind == "request"):
+        if subject.sure and not as_sent:
             yield _invalid(error)
     for path, unknown in doubts.that_matter() if subject.sure else ():
         what = "This value" if path else "What this adds to the request"

@@ -15,7 +15,7 @@ from msgspec import Struct
 from secondchair.lint.data.bodies import read_body
 from secondchair.lint.values import Path, Unknown
 from secondchair.policy.checks import AGENTS, BATCHES, Policy
-from secondchair.wire.blocks import RESULT_TYPES
+from secondchair.registry import SERVER_TOOLS
 from secondchair.wire.codec import Json
 from secondchair.wire.request import MESSAGES
 
@@ -99,7 +99,7 @@ class Finder:
         kind = value.get("type")
         if isinstance(kind, Unknown):
             name = value.get("name")
-            return name in tuple(RESULT_TYPES.values()) and "input" not in value
+            return isinstance(name, str) and name in SERVER_TOOLS and "input" not in value
         if not isinstance(kind, str) or "tool_id" in value:  # a block's `caller` has a tool's type
             return False
         if kind == "custom":
@@ -130,7 +130,8 @@ def _speaks_openai(value: Json) -> bool:
 def _is_reply(value: Any) -> bool:
     """A message, one event of a stream, or a stream."""
     if isinstance(value, list):
-        return bool(value) and isinstance(value[0], dict) and value[0].get("type") == _EVENTS[0]
+        first = value[0] if value else None
+        return isinstance(first, dict) and first.get("type") == "message_start"
     kind = value.get("type")
     return kind in _EVENTS or (kind == "message" and isinstance(value.get("content"), list))
 

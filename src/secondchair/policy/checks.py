@@ -47,10 +47,6 @@ class Policy(Rules):
         pairs = self._judge_pairs([((), executor)] if executor else [], advisors)
         return unexcused([*self._judge_names(advisors), *pairs, *self.judge_tools(tools)])
 
-    def check_agent(self, definition: Json) -> list[Finding]:
-        """An agent's models, wherever it is hosted."""
-        return unexcused(self._judge_models(*agent_models(definition)))
-
     def judge(self, body: Json | None, endpoint: str) -> list[Finding]:
         found = self.judge_platform()
         if endpoint != MESSAGES:

@@ -16,7 +16,7 @@ from secondchair.policy.terms import Terms
 from secondchair.policy.uses import Earlier
 from secondchair.registry import SERVER_TOOLS
 from secondchair.wire.advisor import ADVISOR_BETA
-from secondchair.wire.blocks import ADVISOR, CODE_EXECUTION
+from secondchair.wire.blocks import ADVISOR, CODE_EXECUTION, is_ours
 from secondchair.wire.codec import Json
 from secondchair.wire.record import Decision
 from secondchair.wire.request import Located, Request
@@ -180,8 +180,11 @@ class Draft:
             if each.edit:
                 changes.make(each.code, each.change, each.reason, each.edit)
                 changes.dropped_betas.update(self.terms.catalog.features[each.code].betas)
-        if uses.is_our_container(self.request.body.get("container")):
+        container = self.request.body.get("container")
+        if uses.is_our_container(container):
             changes.edits.append(Edit(("container",)))
+        elif isinstance(container, dict) and is_ours(container.get("id")):
+            changes.edits.append(Edit(("container", "id")))
         advised_here = ADVISOR in self.local or ADVISOR in self.earlier.ran_here
         if ADVISOR_BETA in self.request.betas and not self._sends_advisor_flag(advised_here):
             changes.dropped_betas.add(ADVISOR_BETA)

@@ -31,11 +31,12 @@ class Rules:
     ) -> None:
         self.catalog = catalog = catalog or load_catalog()
         removable = [each.id for each in catalog.features.values() if each.removable]
-        _choose("retention", [retention], ARRANGEMENTS)
-        _choose("platform", [platform], catalog.platforms)
-        _choose("remove", remove, removable)
+        _check_choices("retention", [retention], ARRANGEMENTS)
+        _check_choices("platform", [platform], catalog.platforms)
+        _check_choices("remove", remove, removable)
         _check_exceptions(allow)
         self.retention = retention
+        self.limits_models = retention in ("zdr", "hipaa")
         self.platform = catalog.platforms[platform]
         self._allow = {*allow, *(model.id for name in allow if (model := catalog.find(name)))}
         self._remove = frozenset(remove)
@@ -92,7 +93,7 @@ class Rules:
         self, path: JsonPath, name: str, model: Model | None, *, mapped: bool = False
     ) -> list[Finding]:
         """`mapped` says that the operator has stated which model the name stands for."""
-        if self.retention in ("standard", "efs"):
+        if not self.limits_models:
             return []
         if model and model.needs_retention:
             code, exception, source = "model_retention", model.id, model.source
@@ -129,8 +130,10 @@ class Rules:
         verdict = "not eligible" if self._verdict(feature) == "no" else "not known to be eligible"
         keeps = f" The server keeps {feature.keeps}." if feature.keeps else ""
         reason = f"{feature.title}: {verdict} under {self.retention}.{keeps}"
-        removal = f', or have it taken out with remove = ["{feature.id}"]' * feature.removable
-        fix = f"{feature.instead or 'Do without it'}{removal}, or {_allow_line(feature.id)}."
+        fix = feature.instead or "Do without it"
+        if feature.removable:
+            fix += f', or have it taken out with remove = ["{feature.id}"]'
+        fix += f", or {_allow_line(feature.id)}."
         edit = None
         if feature.id == "dynamic_filtering":
             edit = Edit((*use.path[:-1], "allowed_callers"), list(uses.DIRECT))
@@ -159,7 +162,7 @@ def _allow_line(name: str) -> str:
     return f"permit it with allow = [{json.dumps(name[:2048], ensure_ascii=False)}]"
 
 
-def _choose(setting: str, values: Collection[str], choices: Collection[str]) -> None:
+def _check_choices(setting: str, values: Collection[str], choices: Collection[str]) -> None:
     for value in values:
         if value not in choices:
             raise SetupError(f"{setting}: {value!r} is not a choice. Use: {', '.join(choices)}.")

@@ -124,8 +124,9 @@ class Program(Statements):
         match name:
             case "append" | "push" | "unshift" | "add" | "insert" | "extend":
                 added = operations.items(first, at) if name == "extend" else arguments
+                added = added[1:] if name == "insert" else added
                 for each in lists:
-                    each[:] = operations.distinct(each + added[name == "insert" :])
+                    each[:] = operations.distinct(each + added)
             case "update":
                 changes = self.merged([first, keywords], at, scope)
                 del self.written[id(changes)]

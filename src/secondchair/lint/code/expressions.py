@@ -165,7 +165,8 @@ class Expressions:
     @handles("conditional_expression", "ternary_expression")
     def _choice(self, node: Node, scope: Scope) -> Any:
         values = [self.value(part, scope) for part in node.parts()]
-        del values[node.kind == "conditional_expression"]  # the condition
+        condition = 1 if node.kind == "conditional_expression" else 0
+        del values[condition]
         return Either(node.start, *values)
 
     @handles("binary_operator", "boolean_operator", "binary_expression")

@@ -85,7 +85,8 @@ def is_claude(route: Route, client: Any, body: Table, text: str) -> bool:
     makers = [each.maker for each in options(client) if isinstance(each, Unknown)]
     if any("Anthropic" in maker for maker in makers):
         return True
-    if route.endpoint in _ONLY_CLAUDES and route.depth == len(("beta", "files", "upload")):
+    under_beta = route.depth == 3  # as in beta.files.upload
+    if under_beta and route.endpoint in _ONLY_CLAUDES:
         return True
     if route.endpoint == BATCHES or body.keys() & {"messages", "max_tokens"}:
         return route.endpoint.startswith(MESSAGES)

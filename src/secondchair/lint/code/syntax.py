@@ -27,6 +27,7 @@ _NO_VALUES = {
     "import_clause",
 }
 _CONTINUATION = re.compile(rb"[\x80-\xbf]")
+_LONE_RETURN = re.compile(r"\r(?!\n)")
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|(.))", re.DOTALL)
 _LETTERS = {"n": "\n", "t": "\t", "r": "\r", "\n": ""}
 
@@ -76,7 +77,8 @@ class Node:
 
 def parse(text: str, language: str, base: int) -> Node:
     """Places are counted from `base`: a notebook has a tree for each cell."""
-    source = _Source(text, base)
+    # Python and JavaScript end a line at a lone carriage return too, and the grammars do not.
+    source = _Source(_LONE_RETURN.sub("\n", text), base)
     root = tree_sitter.Parser(_grammar(language)).parse(source.data).root_node
     if error := _first_error(root):
         raise Broken(WRONG, source.place(error.start_byte))
