@@ -1,3 +1,4 @@
+import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -304,10 +305,10 @@ def test_a_reply_that_cannot_be_stored_is_not_asked_for_again(office, model):
     ("reply", "reason"),
     [
         (Reply("No.", stop_reason="refusal"), "refusal"),
-        (Reply("I will", call("lookup"), stop_reason="max_tokens"), "end_turn"),
+        (Reply("I will", stop_reason="max_tokens"), "end_turn"),
         (Reply(stop_reason="end_turn"), "end_turn"),
     ],
-    ids=["refused", "cut short in a call", "empty"],
+    ids=["refused", "cut short", "empty"],
 )
 def test_an_odd_reply_leaves_a_conversation_that_can_go_on(office, model, reply, reason):
     model.queue(EXECUTOR, reply)
@@ -315,6 +316,37 @@ def test_an_odd_reply_leaves_a_conversation_that_can_go_on(office, model, reply,
     events = talk.turn("Go.")
     assert (events[-1].stop_reason.type, of_type(events, USE)) == (reason, [])
     assert said(talk.turn("Again.")) == ["OK."]
+
+
+def test_a_call_that_is_cut_short_is_asked_for_again_but_not_for_ever(gateway, model):
+    cut_short = Reply("I will", call("lookup", {"key": "a"}), stop_reason="max_tokens")
+    model.queue(EXECUTOR, cut_short, Reply(call("lookup", {"key": "b"})), *[cut_short] * 3)
+    talk = Talk(gateway.client, tools=[LOOKUP])
+    [use] = of_type(talk.turn("Go."), USE)
+    assert use.input == {"key": "b"}
+    assert "none of its tool calls ran" in model.requests[-1].prompt
+
+    events = talk.turn(tool_result(use))
+    [failure] = of_type(events, "session.error")
+    assert (failure.error.type, of_type(events, USE)) == ("tool_use_limit_reached_error", [])
+    assert said(talk.turn("Again.")) == ["OK."]
+
+
+def test_a_call_that_the_upstream_marks_incomplete_is_asked_for_again(office, model):
+    use, usage = {"type": "tool_use", "id": "toolu_1", "name": "lookup", "input": {}}, {}
+    head = {"id": "msg_1", "type": "message", "role": "assistant", "model": EXECUTOR}
+    events = [
+        {"type": "message_start", "message": {**head, "content": [], "usage": usage}},
+        {"type": "content_block_start", "index": 0, "content_block": use},
+        {"type": "content_block_stop", "index": 0, "incomplete": True},
+        {"type": "message_delta", "delta": {"stop_reason": "max_tokens"}, "usage": usage},
+        {"type": "message_stop"},
+    ]
+    body = "".join(f"event: {each['type']}\ndata: {json.dumps(each)}\n\n" for each in events)
+    headers = {"content-type": "text/event-stream"}
+    model.queue(EXECUTOR, HttpError(200, headers=headers, body=body.encode()))
+    assert said(Talk(office.client, tools=[LOOKUP]).turn("Go.")) == ["OK."]
+    assert "none of its tool calls ran" in model.requests[-1].prompt
 
 
 def test_an_agent_that_never_stops_calling_is_stopped(office, model):

@@ -11,13 +11,14 @@ from secondchair.agents.compaction import Remedy
 from secondchair.agents.draft import Draft, stopped
 from secondchair.agents.fields import now
 from secondchair.agents.roster import members_of
-from secondchair.agents.state import Call, Thread, Work, agent_of
+from secondchair.agents.state import Call, Letter, Thread, Work, agent_of
 from secondchair.wire.blocks import ADVISOR, RESULT_TYPES, Block, is_ours, new_id, text, text_of
 from secondchair.wire.codec import Json
 from secondchair.wire.errors import ApiError
 
 _CALLS = ("tool_use", "server_tool_use")
 _REQUEST_FAILED = "model_request_failed_error"
+_TOOL_LIMIT = "tool_use_limit_reached_error"
 _ERROR_TYPES = {
     402: "billing_error",
     429: "model_rate_limited_error",
@@ -42,6 +43,11 @@ _REFUSALS = (
     "cryptanalysis",
 )
 _LONGEST_WAIT = 600
+_OUT_OF_TOKENS = ("max_tokens", "model_context_window_exceeded")
+_MOST_CUT_OFFS = 3
+_CUT_OFF = text(
+    "[Your reply ran out of tokens, so none of its tool calls ran. Make fewer or shorter calls.]"
+)
 
 
 class Round(Struct):
@@ -50,6 +56,8 @@ class Round(Struct):
     message: Json
     event_ids: dict[int, str]
     """For each block that opens an `agent.message` or is thinking, the id that previews gave it."""
+    last_opened: str
+    """The type of the last block begun, which an upstream may leave out if it was cut short."""
     forgot_thinking: bool
     """The upstream refused the earlier thinking, and the engine asked again without it."""
 
@@ -74,16 +82,25 @@ def replied(reply: Round, max_rounds: int, draft: Draft, thread: Thread) -> None
     draft.write(thread, "assistant", [] if reason == "refusal" else kept)
     thread.read, thread.failures = thread.length, 0
     thread.rounds += 1
-    goes_on = thread.calls or reason == "pause_turn"
+    had_call = content != message["content"] or reply.last_opened in _CALLS
+    call_cut_off = had_call and reason in _OUT_OF_TOKENS
+    thread.cut_offs = thread.cut_offs + 1 if call_cut_off else 0
+    if call_cut_off:
+        thread.inbox.append(Letter([_CUT_OFF], wakes=False))
+    goes_on = thread.calls or reason == "pause_turn" or call_cut_off
 
     if reason == "refusal":
         details = message.get("stop_details") or {}
         category = details.get("category") if details.get("category") in _REFUSALS else None
         shown = {"type": "refusal", "category": category, "explanation": details.get("explanation")}
         _stop(draft, thread, stopped("refusal", shown), "The model refused to go on.")
+    elif thread.cut_offs >= _MOST_CUT_OFFS:
+        thread.cut_offs = 0
+        limit = f"{_MOST_CUT_OFFS} replies in a row ran out of tokens in the middle of a tool call."
+        _give_up(draft, thread, _TOOL_LIMIT, f"{limit} Raise agents.max_tokens, or ask for less.")
     elif goes_on and thread.rounds >= max_rounds:
         limit = f"The agent made {max_rounds} model calls, which is agents.max_rounds, unprompted."
-        _give_up(draft, thread, "tool_use_limit_reached_error", f"{limit} Send a message to go on.")
+        _give_up(draft, thread, _TOOL_LIMIT, f"{limit} Send a message to go on.")
     elif goes_on:
         arguments = {block["id"]: block["input"] for block in content if block["type"] in _CALLS}
         for call in thread.calls:

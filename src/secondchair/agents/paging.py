@@ -95,7 +95,7 @@ def read_page(
 def fetch_some(
     query: sa.Select[Any], limit: int, connection: sa.Connection
 ) -> tuple[list[sa.Row[Any]], bool]:
-    """Up to `limit` rows, or fewer if their bodies are large, and whether there are more."""
+    """Up to `limit` rows, or fewer if they are large, and whether there are more."""
     rows: list[sa.Row[Any]] = []
     size = 0
     with connection.execute(query.limit(limit + 1), execution_options=_LAZILY) as found:
@@ -103,7 +103,7 @@ def fetch_some(
             if len(rows) == limit or size >= PAGE_BYTES:
                 return rows, True
             rows.append(row)
-            size += len(row.body)
+            size += sum(len(column) for column in row if isinstance(column, str))
     return rows, False
 
 

@@ -19,6 +19,7 @@ class Previews:
     def __init__(self, send: Callable[[Json], None]) -> None:
         self.event_ids: dict[int, str] = {}
         """By the index of the block that opens each event."""
+        self.last_opened = ""
         self._send = send
         self._message: str | None = None
 
@@ -31,6 +32,7 @@ class Previews:
                 self._say(event.delta.get("text"))
 
     def _start(self, index: int, kind: str) -> None:
+        self.last_opened = kind
         if kind == "text" and self._message:
             return
         event_id = new_id("sevt_")

@@ -104,6 +104,9 @@ class Thread(Struct):
     rounds: int = 0
     """Model calls since the client, or for a child the coordinator, last said anything."""
     failures: int = 0
+    """Model calls in a row that failed."""
+    cut_offs: int = 0
+    """Replies in a row that ran out of tokens in the middle of a call."""
     spend: Spend = field(default_factory=Spend)
     clock: Clock = field(default_factory=Clock)
 

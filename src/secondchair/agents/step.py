@@ -156,7 +156,9 @@ class _Step:
             await self._store(partial(outcomes.summarised, whole.message))
         else:
             asked_twice = len(self._record.calls) > 1
-            reply = outcomes.Round(whole.message, previews.event_ids, asked_twice)
+            reply = outcomes.Round(
+                whole.message, previews.event_ids, previews.last_opened, asked_twice
+            )
             await self._store(partial(outcomes.replied, reply, self._settings.max_rounds))
 
     async def _run_tools(self, turn: Turn) -> None:

@@ -42,8 +42,8 @@ def bounded(
             continue
         outer = _web_settings(coordinator, name)
         if name in plan.local:
-            domains = Domains(*(tuple(map(Rule.parse, outer.get(key) or ())) for key in _LISTS))
-            if hosts is not None or any(domains):
+            domains = Domains(*(map(Rule.parse, outer.get(key) or ()) for key in _LISTS))
+            if hosts is not None or domains.allowed or domains.blocked:
                 make: Callable[..., ServerTool] = engine.tools[name]
                 tools[name] = partial(make, also=partial(_admits, domains, hosts))
             continue

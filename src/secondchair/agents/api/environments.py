@@ -16,53 +16,53 @@ from secondchair.wire.codec import Json
 from secondchair.wire.errors import ApiError
 
 
-def find(cipher: Cipher, name: str, connection: sa.Connection, *, lock: bool = False) -> Json:
-    query = sa.select(table).where(table.c.id == name, table.c.owner == cipher.owner)
+def find(cipher: Cipher, env_id: str, connection: sa.Connection, *, lock: bool = False) -> Json:
+    query = sa.select(table).where(table.c.id == env_id, table.c.owner == cipher.owner)
     if (row := connection.execute(query.with_for_update() if lock else query).first()) is None:
-        raise not_found("environment", name)
+        raise not_found("environment", env_id)
     return _open(cipher, row)
 
 
 async def create(request: Request) -> Json:
     def work(connection: sa.Connection) -> Json:
-        name = new_id("env_")
-        row = {"id": name, "owner": request.owner, "created_at": now(), "body": ""}
+        env_id = new_id("env_")
+        row = {"id": env_id, "owner": request.owner, "created_at": now(), "body": ""}
         connection.execute(table.insert(), row)
-        return _revise(request, name, environment.BLANK, connection)
+        return _revise(request, env_id, environment.BLANK, connection)
 
     return await request.services.storage.write(work)
 
 
-async def retrieve(request: Request, name: str) -> Json:
-    return await request.services.storage.read(partial(find, request.cipher, name))
+async def retrieve(request: Request, env_id: str) -> Json:
+    return await request.services.storage.read(partial(find, request.cipher, env_id))
 
 
-async def update(request: Request, name: str) -> Json:
+async def update(request: Request, env_id: str) -> Json:
     def work(connection: sa.Connection) -> Json:
-        stored = find(request.cipher, name, connection, lock=True)
+        stored = find(request.cipher, env_id, connection, lock=True)
         if stored["archived_at"]:
             raise ApiError(
                 400, "The environment is archived, and so cannot change. Create another."
             )
-        return _revise(request, name, stored, connection)
+        return _revise(request, env_id, stored, connection)
 
     return await request.services.storage.write(work)
 
 
-async def archive(request: Request, name: str) -> Json:
+async def archive(request: Request, env_id: str) -> Json:
     def work(connection: sa.Connection) -> Json:
-        if not find(request.cipher, name, connection)["archived_at"]:
-            connection.execute(table.update().where(table.c.id == name).values(archived_at=now()))
-        return find(request.cipher, name, connection)
+        if not find(request.cipher, env_id, connection)["archived_at"]:
+            connection.execute(table.update().where(table.c.id == env_id).values(archived_at=now()))
+        return find(request.cipher, env_id, connection)
 
     return await request.services.storage.write(work)
 
 
-async def delete(request: Request, name: str) -> Json:
+async def delete(request: Request, env_id: str) -> Json:
     def work(connection: sa.Connection) -> Json:
-        find(request.cipher, name, connection)
-        connection.execute(table.delete().where(table.c.id == name))
-        return {"type": "environment_deleted", "id": name, "environment_id": name}
+        find(request.cipher, env_id, connection)
+        connection.execute(table.delete().where(table.c.id == env_id))
+        return {"type": "environment_deleted", "id": env_id, "environment_id": env_id}
 
     return await request.services.storage.write(work)
 
@@ -74,11 +74,11 @@ async def list_all(request: Request) -> Json:
     return await request.services.storage.read(partial(read_page, query, key, listing, show))
 
 
-def _revise(request: Request, name: str, stored: Json, connection: sa.Connection) -> Json:
+def _revise(request: Request, env_id: str, stored: Json, connection: sa.Connection) -> Json:
     revised = {**environment.revise(stored, request.body), "updated_at": stamp(now())}
-    body = request.cipher.seal(revised, name)
-    connection.execute(table.update().where(table.c.id == name).values(body=body))
-    return find(request.cipher, name, connection)
+    body = request.cipher.seal(revised, env_id)
+    connection.execute(table.update().where(table.c.id == env_id).values(body=body))
+    return find(request.cipher, env_id, connection)
 
 
 def _open(cipher: Cipher, row: sa.Row[Any]) -> Json:
