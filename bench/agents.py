@@ -1,4 +1,4 @@
-"""Agent sessions on one worker and SQLite: many at once, and one that goes on for long.
+"""Agent sessions on one worker and SQLite: many at once, a long one, and some large ones.
 
 An event's delay runs from its `processed_at`, which is set before its transaction commits, to its
 arrival here. That is an upper bound on the time from being stored to reaching a stream.
@@ -6,11 +6,15 @@ arrival here. That is an upper bound on the time from being stored to reaching a
 
 import argparse
 import asyncio
+import base64
 import json
+import random
 import sqlite3
 import time
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from datetime import datetime
+from functools import partial
+from io import BytesIO
 from itertools import accumulate
 from statistics import median, quantiles
 
@@ -25,6 +29,7 @@ from bench.rig.work import ADVISOR, CONSULT, EXECUTOR, SHORT, Work, tokens
 
 DELAY_TARGET = 0.05
 GROWTH_TARGET = 1.25
+LARGE = 4_000_000
 
 
 class Neighbour(Secondchair):
@@ -40,7 +45,8 @@ class Neighbour(Secondchair):
 @asynccontextmanager
 async def connect(running):
     connector = aiohttp.TCPConnector(limit=0)
-    options = {"headers": {"x-api-key": "made-up"}, "raise_for_status": True}
+    headers = Work(advisor=True).headers
+    options = {"headers": headers, "raise_for_status": True, "read_bufsize": LARGE}
     async with aiohttp.ClientSession(running.url, connector=connector, **options) as http:
         yield http
 
@@ -62,7 +68,11 @@ def listen(http, session):
     return http.get(f"/v1/sessions/{session}/events/stream")
 
 
-async def turn(http, session, stream, words):
+def text(words):
+    return {"type": "text", "text": words}
+
+
+async def turn(http, session, stream, words, attached=()):
     """The events of one turn, with when each was `made` and `arrived`."""
 
     async def read():
@@ -74,7 +84,7 @@ async def turn(http, session, stream, words):
                 events.append({**event, "made": made, "arrived": time.time()})
         return events
 
-    message = {"type": "user.message", "content": [{"type": "text", "text": words}]}
+    message = {"type": "user.message", "content": [*attached, text(words)]}
     sending = post(http, f"/v1/sessions/{session}/events", events=[message])
     events, _ = await asyncio.gather(read(), sending)
     said = [event["content"][0]["text"] for event in events if event["type"] == "agent.message"]
@@ -162,6 +172,9 @@ async def one_long_session(running, length, sample=50):
                 storing = events[0]["arrived"] - began + events[-1]["arrived"] - reply["made"]
                 whole = events[-1]["arrived"] - began
                 samples[session].append((storing, stored_bytes(running) - size, whole))
+        pages = await page_times(http, old)
+        history = [[text(SHORT)]] * length
+        cpu = await turn_against_messages(running, http, old, history, f"{2 * length:,} messages")
     late, early = ([median(each) for each in zip(*samples[it], strict=True)] for it in (old, new))
     at, name = f"at turn {length:,}", "at the start"
     return [
@@ -169,7 +182,76 @@ async def one_long_session(running, length, sample=50):
         compared(f"Time to store a turn {at}", late[0], early[0], name, target=GROWTH_TARGET),
         compared("Bytes stored for it", late[1], early[1], name, "{:,.0f}".format, GROWTH_TARGET),
         compared("The whole turn, which sends the model all of it", late[2], early[2], name),
+        compared("Its last pages of 100 events", *pages, "the first", target=GROWTH_TARGET),
+        cpu,
     ]
+
+
+async def page_times(http, session):
+    """The median seconds for the last ten pages of a session's events, and for the first ten."""
+
+    async def read(page):
+        began, query = time.perf_counter(), {"limit": 100, "page": page}
+        async with http.get(f"/v1/sessions/{session}/events", params=query) as response:
+            body = await response.read()
+        return time.perf_counter() - began, json.loads(body)["next_page"]
+
+    pages = [""]
+    while following := (await read(pages[-1]))[1]:
+        pages.append(following)
+    pairs = [
+        [(await read(page))[0] for page in pair]
+        for pair in zip(pages[-11:-1], pages[:10], strict=False)
+    ]
+    return [median(times) for times in zip(*pairs, strict=True)]
+
+
+async def turn_against_messages(running, http, session, history, title, repeats=20):
+    """CPU for one more turn. `history` is the content of each user message so far."""
+    reply = {"role": "assistant", "content": [text("".join(tokens(SHORT)))]}
+    messages = [each for said in history for each in ({"role": "user", "content": said}, reply)]
+    body = json.loads(Work(advisor=True, stream=True).body(EXECUTOR))
+    body["messages"] = [*messages, {"role": "user", "content": SHORT}]
+    data = json.dumps(body, ensure_ascii=False).encode()
+
+    async def through_messages():
+        async with http.post("/v1/messages", data=BytesIO(data)) as response:
+            Work(stream=True).check(response.status, await response.read())
+
+    async def cpu_of(action):
+        before = running.cpu_seconds()
+        for _ in range(repeats):
+            await action()
+        return (running.cpu_seconds() - before) / repeats
+
+    async with listen(http, session) as stream:
+        measured = await cpu_of(partial(turn, http, session, stream, SHORT))
+    baseline = await cpu_of(through_messages)
+    return compared(f"CPU for a turn after {title}", measured, baseline, "through Messages")
+
+
+async def large_sessions(running, parts=20):
+    chance, size = random.Random(0), LARGE // parts
+
+    def japanese():
+        return text("".join(chance.choices("移行の計画を立てて、順に確かめる。", k=size // 3)))
+
+    def image():
+        data = base64.b64encode(chance.randbytes(size * 3 // 4)).decode()
+        source = {"type": "base64", "media_type": "image/png", "data": data}
+        return {"type": "image", "source": source}
+
+    rows = []
+    async with connect(running) as http:
+        for kind, make in {"Japanese": japanese, "images": image}.items():
+            [session], blocks = await new_sessions(http, 1), [make() for _ in range(parts)]
+            async with listen(http, session) as stream:
+                for block in blocks:
+                    await turn(http, session, stream, SHORT, [block])
+            history = [[block, text(SHORT)] for block in blocks]
+            title = f"{megabytes(LARGE)} of {kind}"
+            rows.append(await turn_against_messages(running, http, session, history, title))
+    return rows
 
 
 def main():
@@ -181,6 +263,7 @@ def main():
         messages_cpu = cpu_per_request(running, Work(cue=CONSULT, advisor=True), 1)
         rows = uvloop.run(many_at_once(running, options.sessions, messages_cpu))
         rows += uvloop.run(one_long_session(running, options.turns))
+        rows += uvloop.run(large_sessions(running))
         with Running(Neighbour(running), mock) as neighbour:
             rows += uvloop.run(across_processes(running, neighbour))
     blank = dict.fromkeys(("figure", "measured", "baseline", "ratio", "target"), "")

@@ -1,4 +1,4 @@
-"""`secondchair usage` and the console over a million records, on SQLite and PostgreSQL."""
+"""`secondchair usage` and the console over a large ledger, on SQLite and PostgreSQL."""
 
 import argparse
 import subprocess
@@ -107,7 +107,7 @@ def main():
     databases = {"SQLite": sqlite, "PostgreSQL": postgresql}
     parser = argparse.ArgumentParser(prog="python -m bench.ledger", description=__doc__)
     parser.add_argument("--only", choices=databases)
-    parser.add_argument("--records", type=int, default=1_000_000)
+    parser.add_argument("--records", type=int, default=400_000)
     parser.add_argument("--repeats", type=int, default=3, help="samples; the median is shown")
     options = parser.parse_args()
     table = []
