@@ -160,6 +160,7 @@ async def test_absent_robots_rules_allow_and_failing_ones_do_not(fetch, site, st
 async def test_size_is_counted_after_decompression_and_time_over_the_whole_body(fetch, site):
     site.page("/bomb", gzip.compress(b"a" * 20_000_000), headers={"Content-Encoding": "gzip"})
     site.page("/broken", b"not gzip", headers={"Content-Encoding": "gzip"})
+    site.page("/cut", gzip.compress(b"Half a page.")[:-9], headers={"Content-Encoding": "gzip"})
 
     async def drip(request):
         response = web.StreamResponse(headers={"Content-Type": "text/plain"})
@@ -169,10 +170,11 @@ async def test_size_is_counted_after_decompression_and_time_over_the_whole_body(
             await asyncio.sleep(0.05)
 
     site.pages["/drip"] = drip
-    urls = "http://a.example/bomb", "http://a.example/broken", "http://nowhere.example/"
+    urls = [f"http://a.example/{path}" for path in ("bomb", "broken", "cut")]
+    urls.append("http://nowhere.example/")
     assert await fetch(*urls, max_bytes=100_000) == [
         "content_too_large",
-        *["url_not_accessible"] * 2,
+        *["url_not_accessible"] * 3,
     ]
     assert await fetch("http://a.example/drip", timeout=0.3) == "url_not_accessible"
 

@@ -1,5 +1,8 @@
 """What the fetcher's HTTP client and the providers' have in common."""
 
+import asyncio
+import zlib
+
 import aiohttp
 
 from secondchair import __version__
@@ -7,7 +10,11 @@ from secondchair import __version__
 PRODUCT = "secondchair"
 
 # aiohttp lets a few errors of its parser through unwrapped.
-NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, zlib.error)
+
+# We ask for gzip alone. A body in one of the last two is refused, and not taken for text.
+_COMPRESSED = ("gzip", "x-gzip", "deflate", "br", "zstd")
+_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 
 
 def new_session(connector: aiohttp.TCPConnector, proxy: str | None) -> aiohttp.ClientSession:
@@ -16,10 +23,14 @@ def new_session(connector: aiohttp.TCPConnector, proxy: str | None) -> aiohttp.C
         connector=connector,
         proxy=proxy,
         cookie_jar=aiohttp.DummyCookieJar(),
-        headers={"User-Agent": f"{PRODUCT}/{__version__}"},
+        headers={"User-Agent": f"{PRODUCT}/{__version__}", "Accept-Encoding": "gzip"},
         timeout=aiohttp.ClientTimeout(total=None),
         # Large sites send Content-Security-Policy headers far above the default of 8 KB.
         max_field_size=64 * 1024,
+        # aiohttp stops reading when its buffer fills, and loses the rest if a TLS server hangs up
+        # just then. So the buffer is large, and holds only what has come over the wire.
+        read_bufsize=16 * 1024 * 1024,
+        auto_decompress=False,
     )
 
 
@@ -29,4 +40,14 @@ async def read_past(response: aiohttp.ClientResponse, limit: int) -> bytes:
     while size <= limit and (chunk := await response.content.readany()):
         chunks.append(chunk)
         size += len(chunk)
+    if size and response.headers.get("Content-Encoding", "").lower() in _COMPRESSED:
+        return await asyncio.to_thread(_inflate_past, b"".join(chunks), limit)
     return b"".join(chunks)
+
+
+def _inflate_past(data: bytes, limit: int) -> bytes:
+    inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
+    body = inflater.decompress(data, limit + 1)
+    if len(body) <= limit and not inflater.eof:
+        raise zlib.error("the body is cut short")
+    return body
