@@ -1,5 +1,11 @@
 """The `secondchair` command. Each subcommand is the `command` of one module, imported when run."""
 
+# ruff: noqa: E402
+import gc
+
+# Imports make many objects and no garbage, so searching for it would only slow every start.
+gc.set_threshold(50_000)
+
 import importlib
 from pathlib import Path
 from typing import Any

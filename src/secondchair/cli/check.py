@@ -37,9 +37,8 @@ def command(
 
     Exits 0 when clean, 1 on findings, and 2 if something could not be read.
     """
-    # Searching the modules for garbage, as they load and at exit, would take a tenth of a run.
+    # Otherwise the imported modules are searched for garbage at exit.
     gc.freeze()
-    gc.set_threshold(50_000)
     policy = _policy(config_file, retention, platform)
     checker, counts = Checker(policy, exclude=exclude, fix=fix), Counter[str]()
 
