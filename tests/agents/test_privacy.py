@@ -14,7 +14,7 @@ from secondchair.agents.storage import Cipher
 from secondchair.agents.tables import SCHEMA
 from secondchair.config import Config
 from secondchair.engine.keyring import Keyring
-from secondchair.store import keyring, ledger
+from secondchair.store import key_table, ledger
 from secondchair.store.database import Database
 from secondchair.store.key import Terms
 from secondchair.store.prices import NANO
@@ -52,7 +52,7 @@ MARKER = "zebra-quartz-marker"
 @contextmanager
 def keys_of(gateway):
     with ledger.opened(Config(state_dir=gateway.state_dir)) as database:
-        yield keyring.Keyring(database)
+        yield key_table.KeyTable(database)
 
 
 def new_key(gateway, name, **terms):

@@ -9,7 +9,7 @@ from secondchair.config import load, parse
 from secondchair.store import tables
 from secondchair.store.entry import enter
 from secondchair.store.key import Terms
-from secondchair.store.keyring import Keyring
+from secondchair.store.key_table import KeyTable
 from secondchair.store.ledger import Ledger, opened
 from secondchair.store.prices import Prices
 from secondchair.store.reports import Reports, Usage
@@ -91,7 +91,7 @@ def database_of(gateway):
 def add_key(storage, name, **terms):
     """Quicker than the command, for a test that is about something else."""
     with opened(parse(storage)) as database:
-        return Keyring(database).add(name, Terms(**terms))
+        return KeyTable(database).add(name, Terms(**terms))
 
 
 def fails(client, error):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from secondchair.store.keyring import Keyring
+from secondchair.store.key_table import KeyTable
 from secondchair.store.prices import dollars
 from secondchair.wire.record import Decision, ToolRun
 from tests.harness import ADVISOR, EXECUTOR, Gateway, eventually
@@ -175,5 +175,5 @@ def test_it_starts_empty_and_with_keys_needs_an_admins(start, storage, browser, 
             signed_in = context.new_page()
             assert {signed_in.goto(url + path).status for path in PAGES} == {status}
     with database_of(gateway) as database:
-        Keyring(database).revoke("boss")
+        KeyTable(database).revoke("boss")
     eventually(lambda: gateway.http.get("/console", auth=("me", admin)).status_code == 401)

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import anthropic
 import pytest
 
-from secondchair.store.keyring import Keyring
+from secondchair.store.key_table import KeyTable
 from secondchair.store.prices import NANO
 from tests.harness import (
     EXECUTOR,
@@ -99,7 +99,7 @@ def test_two_replicas_share_a_conversation_limits_and_revocations_and_either_can
         eventually(lambda: fails(replicas[1].sdk(keys["spends"]), anthropic.RateLimitError))
 
         with database_of(replicas[0]) as database:
-            Keyring(database).revoke("leaves")
+            KeyTable(database).revoke("leaves")
         for replica in replicas:
             client = replica.sdk(keys["leaves"])
             eventually(lambda client=client: fails(client, anthropic.AuthenticationError))

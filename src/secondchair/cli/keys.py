@@ -17,7 +17,7 @@ from secondchair.wire.errors import SetupError
 from secondchair.wire.record import DEFAULT_TENANT
 
 if TYPE_CHECKING:
-    from secondchair.store.keyring import Keyring
+    from secondchair.store.key_table import KeyTable
 
 LONGEST_NAME = 100
 _LONGEST_WINDOW = 366 * 86_400
@@ -105,8 +105,8 @@ def add(
         rates={pattern: ";".join(each) for pattern, each in limits.items()},
         **plain,
     )
-    with _keyring(config) as keyring:
-        click.echo(keyring.add(name, terms))
+    with _key_table(config) as table:
+        click.echo(table.add(name, terms))
     click.echo(f"This is the key {name}. It is shown only now.", err=True)
     time.sleep(_TAKES_EFFECT)
 
@@ -143,9 +143,9 @@ def list_keys(config_file: Path | None) -> None:
     from secondchair.cli.usage import print_table
     from secondchair.store.prices import dollars
 
-    with _keyring(settings.load(config_file)) as keyring:
-        keys = keyring.all()
-        spent = keyring.spent(keys)
+    with _key_table(settings.load(config_file)) as table:
+        keys = table.all()
+        spent = table.spent(keys)
     if not keys:
         click.echo("There are no keys. Make one with: secondchair keys add NAME")
         return
@@ -171,15 +171,15 @@ def list_keys(config_file: Path | None) -> None:
 @config_option
 def revoke(name: str, config_file: Path | None) -> None:
     """Stop a key for good, on every replica. The gateway stays closed after the last one."""
-    with _keyring(settings.load(config_file)) as keyring:
-        keyring.revoke(name)
+    with _key_table(settings.load(config_file)) as table:
+        table.revoke(name)
     time.sleep(_TAKES_EFFECT)
     click.echo(f"{name} is revoked.")
 
 
 @contextmanager
-def _keyring(config: Config) -> Iterator["Keyring"]:
-    from secondchair.store import keyring, ledger
+def _key_table(config: Config) -> Iterator["KeyTable"]:
+    from secondchair.store import key_table, ledger
 
     with ledger.opened(config) as database:
-        yield keyring.Keyring(database)
+        yield key_table.KeyTable(database)

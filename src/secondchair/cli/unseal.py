@@ -41,14 +41,17 @@ def command(
     a secondchair gateway sealed does not open.
     """
     from secondchair.engine.keyring import Keyring
-    from secondchair.store import keyring, ledger, tables
+    from secondchair.store import key_table, ledger, tables
     from secondchair.store.entry import sentence
 
     config, data = settings.load(config_file), file.read()
     sealing = Keyring.load(config, create=False)
     blobs = dict.fromkeys(_sealed(_read(data, getattr(file, "name", "stdin"))))
     with ledger.opened(config) as database:
-        tenants = {DEFAULT_TENANT, *(key.terms.tenant for key in keyring.Keyring(database).all())}
+        tenants = {
+            DEFAULT_TENANT,
+            *(key.terms.tenant for key in key_table.KeyTable(database).all()),
+        }
         found = [_open(sealing, [tenant] if tenant else sorted(tenants), *each) for each in blobs]
         owners = [each["tenant"] for each in found if "content" in each]
         use = tables.unsealings.insert().values(

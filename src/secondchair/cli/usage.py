@@ -133,7 +133,10 @@ def _print_report(
 
 
 def print_table(rows: Sequence[Sequence[str]], words: int) -> None:
-    """The first row is the headings. The first `words` columns align left, and the rest right."""
+    """The first row is the headings. The first `words` columns align left, and the rest right.
+
+    Not a rich table, which cuts figures short to fit the terminal.
+    """
     from rich.cells import cell_len
 
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
