@@ -39,6 +39,7 @@ def any_reply(choose, seen):
     names = choose.choices(seen.tool_names, k=choose.randrange(4)) if seen.tool_names else []
     blocks = ["Words.", *(call(name, ARGUMENTS.get(name)) for name in names)]
     faults = [Reply(*blocks, fault=Stall()), HttpError(choose.choice([400, 500]))]
+    faults += [HttpError(413), HttpError(413), Reply(*blocks, stop_reason="max_tokens")]
     return choose.choice([Reply(*blocks)] * 8 + faults)
 
 

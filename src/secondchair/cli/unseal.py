@@ -48,10 +48,8 @@ def command(
     sealing = Keyring.load(config, create=False)
     blobs = dict.fromkeys(_sealed(_read(data, getattr(file, "name", "stdin"))))
     with ledger.opened(config) as database:
-        tenants = {
-            DEFAULT_TENANT,
-            *(key.terms.tenant for key in key_table.KeyTable(database).all()),
-        }
+        keys = key_table.KeyTable(database).all()
+        tenants = {DEFAULT_TENANT, *(key.terms.tenant for key in keys)}
         found = [_open(sealing, [tenant] if tenant else sorted(tenants), *each) for each in blobs]
         owners = [each["tenant"] for each in found if "content" in each]
         use = tables.unsealings.insert().values(
