@@ -81,10 +81,11 @@ async def test_there_are_no_files_network_or_environment(sandbox, tmp_path):
 )
 async def test_a_limit_costs_one_run(sandboxes, code, stopped):
     sandbox = sandboxes(cpu_seconds=0.3, memory_bytes=30_000_000, output_bytes=1000)()
-    await sandbox.run("kept = 1")
-    outcome = await sandbox.run(code)
-    assert (outcome.stopped, outcome.return_code) == (stopped, 1)
-    assert len(outcome.stdout) <= 1000
+    for _ in ("the first process", "one that starts from its snapshot"):
+        await sandbox.run("kept = 1")
+        outcome = await sandbox.run(code)
+        assert (outcome.stopped, outcome.return_code) == (stopped, 1)
+        assert len(outcome.stdout) <= 1000
     after = await sandbox.run("print(passages('Fine.', 'fine'))\nprint(kept)")
     assert after.stdout == "['Fine.']\n"
     assert "NameError" in after.stderr
@@ -102,8 +103,9 @@ async def test_waiting_counts_against_the_clock_but_not_the_cpu(sandboxes):
 
 
 async def test_sleeping_holds_nothing_up(sandboxes):
-    outcome = await sandboxes(wall_seconds=5)().run("import time\ntime.sleep(600)\nprint('up')")
-    assert outcome.stdout == "up\n"
+    make = sandboxes(wall_seconds=5)
+    for sandbox in (make(), make()):
+        assert (await sandbox.run("import time\ntime.sleep(600)\nprint('up')")).stdout == "up\n"
 
 
 async def test_long_output_is_cut_between_characters_and_the_run_goes_on(sandboxes):

@@ -44,6 +44,7 @@ class Pool:
         os.set_inheritable(2, False)
         self.limits = config.filter
         self._monty: AsyncMonty | None = None
+        self._snapshots: dict[str, bytes] = {}
         self._opening = asyncio.Lock()
         self._stack = AsyncExitStack()
 
@@ -72,6 +73,14 @@ class Pool:
             os_policy={"sleep": "zero"},
             assert_message_annotations=False,
         )
+
+    async def prepare(self, session: AsyncMontySession, prelude: str) -> None:
+        """Run our own code in a new session. Restoring its result is quicker than compiling it."""
+        if snapshot := self._snapshots.get(prelude):
+            await session.load_session(snapshot)
+        else:
+            await session.feed_run(prelude)
+            self._snapshots[prelude] = await session.dump()
 
     async def aclose(self) -> None:
         await self._stack.aclose()

@@ -41,12 +41,13 @@ class Sandbox:
     def __init__(self, pool: Pool, library: Mapping[str, str] | None = None) -> None:
         """`library` maps a global function's name to the source of a module that defines it."""
         self._pool = pool
-        self._library = {"next": guest("next"), **(library or {})}
+        modules = {"next": guest("next"), **(library or {})}
+        self._prelude = "\n".join(definition(name, source) for name, source in modules.items())
         self._session: AsyncMontySession | None = None
-        self._defined: set[str] = set()
         self._stack = AsyncExitStack()
 
     async def run(self, code: str, functions: Mapping[str, Function] | None = None) -> Outcome:
+        is_new = self._session is None
         try:
             session = self._session = self._session or await self._open()
         except TimeoutError:
@@ -56,7 +57,15 @@ class Sandbox:
         traceback, stopped = "", None
         try:
             async with deadline:
-                await self._feed(session, code, functions or {}, output)
+                if is_new:
+                    await self._pool.prepare(session, self._prelude)
+                await session.feed_run(
+                    # The value of a last expression would be copied out, however large.
+                    with_extended_imports(code) + "\n\nNone",
+                    external_lookup=dict(functions or {}),
+                    print_callback=output.write,
+                    os=read_module,
+                )
         except (MontyRuntimeError, MontySyntaxError) as error:
             traceback, stopped = _shorten(error.display()) + "\n", _limit_in(error)
         except (MontyError, RuntimeError, TimeoutError) as error:
@@ -70,30 +79,11 @@ class Sandbox:
         return Outcome(stdout, stderr, int(bool(traceback or stopped)), output.cut, stopped)
 
     async def aclose(self) -> None:
-        self._session, self._defined = None, set()
+        self._session = None
         await self._stack.aclose()
 
     async def _open(self) -> AsyncMontySession:
         return await self._stack.enter_async_context(await self._pool.checkout())
-
-    async def _feed(
-        self,
-        session: AsyncMontySession,
-        code: str,
-        functions: Mapping[str, Function],
-        output: Output,
-    ) -> None:
-        for name, source in self._library.items():
-            if name in code and name not in self._defined:
-                self._defined.add(name)
-                await session.feed_run(definition(name, source))
-        await session.feed_run(
-            # The value of a last expression would be copied out, however large.
-            with_extended_imports(code) + "\n\nNone",
-            external_lookup=dict(functions),
-            print_callback=output.write,
-            os=read_module,
-        )
 
 
 def _limit_in(error: MontyRuntimeError | MontySyntaxError) -> Stop | None:
