@@ -114,9 +114,6 @@ class Domains:
         """If empty, everything that is not blocked."""
         self.blocked = Rules(blocked)
 
-    def __iter__(self) -> Iterator[Rules]:
-        return iter((self.allowed, self.blocked))
-
     def admits(self, url: URL) -> bool:
         return self.includes(Rule(host_of(url), path_of(url)))
 

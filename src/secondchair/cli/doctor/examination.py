@@ -16,7 +16,7 @@ from secondchair.engine.keyring import KEYS_FILE, Keyring, new_key
 from secondchair.policy.planner import Planner
 from secondchair.sandbox.check import check_sandbox
 from secondchair.server.loopback import is_loopback
-from secondchair.store import keyring as gateway_keys
+from secondchair.store.key_table import KeyTable
 from secondchair.store.ledger import opened
 from secondchair.tools import TOOLS
 from secondchair.web.access import Web
@@ -74,7 +74,7 @@ def _sealing_keys(check: Check, config: Config) -> None:
 
 def _gateway_keys(check: Check, config: Config) -> None:
     with opened(config) as database:
-        keys = gateway_keys.Keyring(database).all()
+        keys = KeyTable(database).all()
     host = config.server.host
     if in_use := sum(not key.revoked for key in keys):
         check.say("ok", f"{in_use} in use.")
