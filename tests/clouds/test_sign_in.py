@@ -5,22 +5,15 @@ there.
 """
 
 import asyncio
-import datetime
 import json
-import ssl
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from ipaddress import ip_address
 from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives import serialization as pem
-from cryptography.hazmat.primitives.asymmetric import rsa
 
 from secondchair.catalog import load_catalog
 from secondchair.config import parse
@@ -31,6 +24,7 @@ from secondchair.wire.errors import ApiError, SetupError
 from tests.clouds.fakes import ACCOUNT, AWS_KEYS, PROJECT, REGION, on
 from tests.harness import UPSTREAM_KEY, text_of, user
 from tests.harness.fake import in_background
+from tests.harness.tls import PrivateCa
 
 STS_REPLY = f"""<AssumeRoleWithWebIdentityResponse><AssumeRoleWithWebIdentityResult>
 <Credentials><AccessKeyId>{AWS_KEYS.access_key}</AccessKeyId>
@@ -40,20 +34,14 @@ STS_REPLY = f"""<AssumeRoleWithWebIdentityResponse><AssumeRoleWithWebIdentityRes
 </AssumedRoleUser></AssumeRoleWithWebIdentityResult></AssumeRoleWithWebIdentityResponse>"""
 
 
-class Company:
+class Company(PrivateCa):
     """A proxy that ends TLS with the company's own CA, and a token service behind it.
 
     Nothing speaks TLS on the ports that the gateway is given, so only the proxy leads there.
     """
 
     def __init__(self, folder):
-        key = rsa.generate_private_key(65537, 2048)
-        self.key = key.private_bytes(pem.Encoding.PEM, pem.PrivateFormat.PKCS8, pem.NoEncryption())
-        self.ca_file = folder / "ca.pem"
-        self.ca_file.write_bytes(certificate(key).public_bytes(pem.Encoding.PEM))
-        (folder / "key.pem").write_bytes(self.key)
-        self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        self.tls.load_cert_chain(self.ca_file, folder / "key.pem")
+        super().__init__(folder)
         self.reachable, self.token_requests, self.refuses = set(), [], False
         in_background(self.start())
 
@@ -99,14 +87,6 @@ async def pipe(reader, writer):
         while data := await reader.read(65536):
             writer.write(data)
     writer.close()
-
-
-def certificate(key):
-    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "Made-up CA")])
-    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
-    host = x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))])
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    return builder.add_extension(host, critical=False).sign(key, hashes.SHA256())
 
 
 @pytest.fixture(scope="module")

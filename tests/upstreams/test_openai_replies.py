@@ -280,7 +280,10 @@ def test_whatever_is_passed_to_the_advisor_is_ignored(gateway, model):
 
 
 def test_connections_to_llama_cpp_are_not_used_again(start_gateway, upstream, model):
-    gateway = start_gateway({"upstreams": {"fake": upstream.settings()}})
+    is_vendors = "claude_api" if upstream.kind == "anthropic" else "openai_api"
+    settings = upstream.settings(covered_by=["zdr"], **{is_vendors: False})
+    upstream.strict = False
+    gateway = start_gateway({"upstreams": {"fake": settings}})
     model.queue(EXECUTOR, "A", Reply("B", headers={"Server": "llama.cpp"}))
     assert [text_of(gateway.ask()) for _ in range(3)] == ["A", "B", "OK."]
     assert [seen.headers.get("connection") for seen in model.requests] == ["close", None, "close"]

@@ -13,42 +13,22 @@ from secondchair.upstreams.base import (
     for_client,
     read_all,
 )
-from secondchair.upstreams.http import Http
-from secondchair.upstreams.openai.errors import read_error
+from secondchair.upstreams.http import HOP_HEADERS, Http
+from secondchair.upstreams.quirks import read_error
 from secondchair.wire.errors import TOO_LONG, ApiError
 
 DEFAULT_VERSION = "2023-06-01"
-
-# Headers that describe one connection or one encoding of the body, and so end at each hop.
-HOP_HEADERS = frozenset(
-    {
-        "accept-encoding",
-        "connection",
-        "content-encoding",
-        "content-length",
-        "expect",
-        "host",
-        "keep-alive",
-        "proxy-authenticate",
-        "proxy-authorization",
-        "proxy-connection",
-        "te",
-        "trailer",
-        "transfer-encoding",
-        "upgrade",
-    }
-)
-KEY_HEADERS = frozenset({"authorization", "x-api-key"})
+KEY_HEADERS = ("x-api-key", "authorization")
 
 
 class Anthropic(MessagesUpstream):
     def __init__(self, name: str, settings: AnthropicSettings, catalog: Catalog) -> None:
-        self._http = Http(name, settings, settings.base_url)
+        self._http = Http(name, settings, settings.base_url, self_hosted=not settings.is_claude_api)
         self._is_claude_api = settings.is_claude_api
         self._withheld = HOP_HEADERS | {"anthropic-beta"}
         self._credentials: dict[str, str] = {}
         if settings.api_key_env:
-            self._withheld |= KEY_HEADERS
+            self._withheld |= set(KEY_HEADERS)
             key = secret(settings.api_key_env, f"upstreams.{name}.api_key_env")
             self._credentials = {"x-api-key": key}
 

@@ -11,9 +11,33 @@ import aiohttp
 from yarl import URL
 
 from secondchair.config.upstreams import HttpSettings
+from secondchair.upstreams.quirks import keeps_connections
 from secondchair.wire.errors import ApiError, SetupError, bad_upstream
 
+# Headers that describe one connection or one encoding of the body, and so end at each hop.
+HOP_HEADERS = frozenset(
+    {
+        "accept-encoding",
+        "connection",
+        "content-encoding",
+        "content-length",
+        "expect",
+        "host",
+        "keep-alive",
+        "proxy-authenticate",
+        "proxy-authorization",
+        "proxy-connection",
+        "te",
+        "trailer",
+        "transfer-encoding",
+        "upgrade",
+    }
+)
+
 _LINGER = 2.0
+# Holding twice this, aiohttp stops reading. If a server hangs up over TLS just then, what has not
+# been parsed is lost, so it must not happen to a reply of any ordinary size.
+_BUFFER = 4 * 1024 * 1024
 _KEEPING = {"Accept-Encoding": "identity"}
 _CLOSING = {**_KEEPING, "Connection": "close"}
 
@@ -41,18 +65,18 @@ class HttpReply:
             asyncio.get_running_loop().call_later(_LINGER, self._response.close)
 
     def close(self) -> None:
-        if not self._finishing:
+        if not self._finishing and self._response.connection is not None:
             self._response.close()
 
 
 class Http:
     """No cookies, redirects or retries, and three separate deadlines."""
 
-    def __init__(self, name: str, settings: HttpSettings, base_url: str) -> None:
+    def __init__(
+        self, name: str, settings: HttpSettings, base_url: str, *, self_hosted: bool = False
+    ) -> None:
         self.base_url = base_url.rstrip("/")
-        # llama.cpp offers to keep a connection, and then closes it after a stream. The next round
-        # would be sent into that, so none is kept until the server proves to be another.
-        self._reuses = False
+        self._reuses = not self_hosted  # Only its first reply tells which server that is.
         url = URL(base_url)
         self._proxy = URL(proxy) if (proxy := settings.proxy or _ambient_proxy(url)) else None
         try:
@@ -64,6 +88,7 @@ class Http:
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, ssl=trust),
             cookie_jar=aiohttp.DummyCookieJar(),
+            read_bufsize=_BUFFER,
             timeout=aiohttp.ClientTimeout(
                 total=settings.total_timeout,
                 connect=settings.connect_timeout,
@@ -90,7 +115,7 @@ class Http:
             )
         except (aiohttp.ClientError, OSError) as error:
             raise _failure(error) from None
-        self._reuses = response.headers.get("Server") != "llama.cpp"
+        self._reuses = keeps_connections(response.headers)
         if 300 <= response.status < 400:
             # Passed on, it would send the client's prompt to a place that no plan has seen.
             response.close()

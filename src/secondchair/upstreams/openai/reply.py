@@ -7,7 +7,7 @@ import msgspec
 from secondchair.upstreams.base import Call
 from secondchair.upstreams.openai.calls import Calls
 from secondchair.upstreams.openai.chunks import Choice, Chunk, Usage
-from secondchair.upstreams.openai.errors import read_error
+from secondchair.upstreams.quirks import read_error
 from secondchair.wire.blocks import NO_INPUT, Block, new_id
 from secondchair.wire.codec import decode, encode
 from secondchair.wire.errors import bad_upstream

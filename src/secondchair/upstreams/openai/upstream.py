@@ -13,9 +13,10 @@ from secondchair.upstreams.base import (
     read_all,
 )
 from secondchair.upstreams.http import Http
-from secondchair.upstreams.openai.errors import dispensable_field, read_error
+from secondchair.upstreams.openai.dispensable import dispensable_field
 from secondchair.upstreams.openai.reply import Translator
 from secondchair.upstreams.openai.request import chat_request
+from secondchair.upstreams.quirks import read_error
 from secondchair.wire.codec import Json, encode
 from secondchair.wire.errors import ApiError
 from secondchair.wire.sse import SseParser
@@ -23,7 +24,7 @@ from secondchair.wire.sse import SseParser
 
 class OpenAI(Upstream):
     def __init__(self, name: str, settings: OpenAISettings, catalog: Catalog) -> None:
-        self._http = Http(name, settings, settings.base_url)
+        self._http = Http(name, settings, settings.base_url, self_hosted=not settings.is_openai_api)
         self._url = f"{self._http.base_url}/chat/completions"
         self._is_openai = settings.is_openai_api
         self._headers = {"content-type": "application/json"}

@@ -1,4 +1,4 @@
-"""The servers' failures, as the Claude API would word them."""
+"""What OpenAI and the self-hosted servers do their own way, on either API that they speak."""
 
 import re
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from secondchair.wire.codec import Json, decode
+from secondchair.wire.codec import decode
 from secondchair.wire.errors import TOO_LONG, ApiError
 
 _OVERFLOW_LABELS = ("context_length_exceeded", "exceed_context_size_error")  # OpenAI, llama.cpp
@@ -18,19 +18,6 @@ _OVERFLOW = re.compile(
 )
 _LABELLED = {"insufficient_quota": 402, "rate_limit_exceeded": 429, "model_not_found": 404}
 _RENUMBERED = {422: 400, 503: 529}
-
-# The cap is more than the model can write, or than the prompt leaves room for. Without it the
-# server stops at its own limit, which is then the lower of the two.
-_CAP_TOO_HIGH = re.compile(
-    r"tokens'? is too large|cannot be greater than max_model_len"
-    r"|[1-9]\d* (output tokens|in the completion)"
-)
-_NO_EFFORT = re.compile(r"reasoning[._ ](effort|value)|does not support thinking")
-_DISPENSABLE = {
-    "max_tokens": _CAP_TOO_HIGH,
-    "max_completion_tokens": _CAP_TOO_HIGH,
-    "reasoning_effort": _NO_EFFORT,
-}
 
 
 class _Detail(Struct):
@@ -52,7 +39,7 @@ _BODY = msgspec.json.Decoder(_Body)
 def read_error(
     data: bytes, status: int | None = None, headers: Mapping[str, str] | None = None
 ) -> ApiError:
-    """An error inside a stream has no `status`."""
+    """A failure as the Claude API would word it. One inside a stream has no `status`."""
     body = _Body()
     with suppress(ValueError):
         body = decode(data, _BODY)
@@ -72,13 +59,6 @@ def read_error(
     return ApiError(status, said or "The upstream failed and gave no reason.", headers=headers)
 
 
-def dispensable_field(error: ApiError, body: Json) -> str | None:
-    """The field that the server refused, if the request means the same without it.
-
-    No server says beforehand what a model's limits are, or whether it reasons.
-    """
-    if error.status == 400:
-        for field, refusal in _DISPENSABLE.items():
-            if field in body and refusal.search(error.message):
-                return field
-    return None
+def keeps_connections(reply_headers: Mapping[str, str]) -> bool:
+    """llama.cpp offers to, but closes after a stream, and the next round would be lost in that."""
+    return reply_headers.get("Server") != "llama.cpp"

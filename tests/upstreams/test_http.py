@@ -1,0 +1,64 @@
+"""A reply arrives whole, however it is framed and however soon its server hangs up."""
+
+import asyncio
+import socket
+import threading
+from contextlib import contextmanager
+
+import pytest
+
+from secondchair.config.upstreams import HttpSettings
+from secondchair.server.worker import run
+from secondchair.upstreams.http import Http
+from tests.harness.tls import PrivateCa
+
+FRAMINGS = {
+    "chunked": lambda events: (
+        b"Transfer-Encoding: chunked\r\n\r\n%b0\r\n\r\n"
+        % b"".join(b"%x\r\n%b\r\n" % (len(event), event) for event in events)
+    ),
+    "sized": lambda events: (
+        b"Content-Length: %d\r\n\r\n%b" % (sum(map(len, events)), b"".join(events))
+    ),
+    "until closed": lambda events: b"\r\n" + b"".join(events),
+}
+
+
+@pytest.fixture(scope="module")
+def ca(tmp_path_factory):
+    return PrivateCa(tmp_path_factory.mktemp("ca"))
+
+
+@contextmanager
+def answering_once(reply, tls):
+    def answer():
+        connection = listener.accept()[0]
+        with tls.wrap_socket(connection, server_side=True) if tls else connection as connection:
+            connection.recv(65536)
+            connection.sendall(reply)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=answer, daemon=True).start()
+        yield f"http{'s' if tls else ''}://127.0.0.1:{listener.getsockname()[1]}"
+
+
+@pytest.mark.parametrize("pause", [0, 0.02], ids=["quick reader", "slow reader"])
+@pytest.mark.parametrize("count", [10, 500, 10_000])
+@pytest.mark.parametrize("secure", [False, True], ids=["plain", "tls"])
+@pytest.mark.parametrize("framing", FRAMINGS)
+def test_a_burst_and_a_hang_up_lose_nothing(ca, framing, secure, count, pause):
+    events = [b"data: %0100d\n\n" % number for number in range(count)]
+
+    async def fetch(url):
+        http = Http("test", HttpSettings(kind="openai", ca_file=ca.ca_file), url)
+        try:
+            reply, chunks = await http.request("GET", url, {}), []
+            while chunk := await asyncio.sleep(pause) or await reply.read():
+                chunks.append(chunk)
+            return b"".join(chunks)
+        finally:
+            await http.aclose()
+
+    reply = b"HTTP/1.1 200 OK\r\nConnection: close\r\n" + FRAMINGS[framing](events)
+    with answering_once(reply, secure and ca.tls) as url:
+        assert run(fetch(url)) == b"".join(events)
