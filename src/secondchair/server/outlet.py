@@ -64,6 +64,7 @@ class Outlet:
 
     def close(self) -> None:
         self._timer.cancel()
+        self._headers = dict  # It refers to our owner, and a cycle would wait for a collection.
         if self._ping:
             self._ping.cancel()
 

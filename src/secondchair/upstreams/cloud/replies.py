@@ -77,17 +77,11 @@ class StreamReply(CloudReply, ABC):
 class SseReply(StreamReply):
     def __init__(self, reply: HttpReply, errors: Errors) -> None:
         super().__init__(reply, errors)
-        self._parser = sse.SseParser()
-        self._between_events = True
+        self._framer = sse.Framer()
 
     def _convert(self, chunk: bytes) -> bytes:
-        """Whole events that cannot be errors pass unread. The rest go through the parser."""
-        start = 0 if self._between_events else chunk.find(b"\n\n") + 2
-        end = chunk.rfind(b"\n\n") + 2
-        self._between_events = end == len(chunk) > 1
-        if end == 1 or b"\r" in chunk or b'"error"' in chunk:
-            return self._reframe(chunk)
-        return self._reframe(chunk[:start]) + chunk[start:end] + self._reframe(chunk[end:])
-
-    def _reframe(self, data: bytes) -> bytes:
-        return b"".join(map(self._frame, self._parser.feed(data))) if data else b""
+        """Events that cannot be errors pass unread."""
+        frames = self._framer.feed(chunk)
+        if b"\r" in frames or b'"error"' in frames:
+            return b"".join(map(self._frame, sse.data_of(frames)))
+        return frames
