@@ -10,6 +10,8 @@ import json
 from contextlib import suppress
 from itertools import zip_longest
 
+import msgspec
+
 from secondchair.catalog import load_catalog
 from secondchair.config import parse
 from secondchair.engine.caller import Caller
@@ -18,7 +20,7 @@ from secondchair.engine.keyring import Keyring
 from secondchair.engine.reply import Reply
 from secondchair.engine.sealing import Sealer, SealError
 from secondchair.policy.planner import Planner
-from secondchair.server.relay import Tap
+from secondchair.server.tap import Tap
 from secondchair.tools import TOOLS
 from secondchair.tools.advisor.transcript import transcript
 from secondchair.upstreams.base import Call
@@ -26,12 +28,13 @@ from secondchair.upstreams.openai.reply import Translator
 from secondchair.upstreams.openai.request import chat_request
 from secondchair.web.domains import Domains, Rule, host_of, parse_url
 from secondchair.wire.blocks import blocks_of
-from secondchair.wire.codec import encode
+from secondchair.wire.codec import MAX_DEPTH, encode
 from secondchair.wire.errors import ApiError
 from secondchair.wire.events import read_event, write_events
 from secondchair.wire.fold import Fold
 from secondchair.wire.record import ModelCall, Record
 from secondchair.wire.request import Request
+from secondchair.wire.skim import skim
 from secondchair.wire.sse import SseParser
 from tests.harness.calls import ADVISOR_BETA, advisor_tool, check_grammar, read_sse
 
@@ -107,6 +110,19 @@ def history(data):
         chat_request(Call(turn.plan.executor, prompt, turn.record), False)
 
 
+def skimmed(data):
+    """What is skimmed is routine, and holds just what reading finds, or else is refused."""
+    with suppress(ValueError):  # The mutator writes spaces, and skimming takes none.
+        data = msgspec.json.format(data, indent=-1)
+    try:
+        opened = (body := skim(data, MAX_DEPTH)) and Request.of(body, raw=data).opened()
+    except ApiError:
+        return
+    if opened:
+        assert not opened.notable
+        assert Request.read(data) == opened
+
+
 def sealed(data):
     """Nothing opens but the blob itself."""
     blob = data.decode(errors="replace")
@@ -130,7 +146,8 @@ def domains(data):
 
 
 TARGETS = {
-    each.__name__: each for each in (sse, claude_stream, openai_stream, history, sealed, domains)
+    each.__name__: each
+    for each in (sse, claude_stream, openai_stream, history, skimmed, sealed, domains)
 }
 
 
@@ -189,6 +206,15 @@ _WRITTEN = [
     {"type": "tool_use", "id": "a.b", "name": "t", "input": {}},
 ]
 _RESULT = [{"type": "tool_result", "tool_use_id": "a.b", "content": [_PAGE]}]
+_ROUTINE = [
+    _WRITTEN[0],
+    {"type": "text", "text": "b", "citations": None},
+    {"type": "tool_use", "id": "a", "name": "t", "input": {"n": 1.5}, "caller": {"type": "direct"}},
+]
+_ANSWERS = [
+    {"type": "tool_result", "tool_use_id": "a", "content": "é\n", "is_error": True},
+    {"type": "tool_result", "tool_use_id": "a", "content": [{"type": "text", "text": "c"}]},
+]
 _CALL = {"index": 0, "id": "c", "function": {"name": "advisor", "arguments": "{}"}}
 
 SEEDS = {
@@ -197,6 +223,7 @@ SEEDS = {
         _request("qwen", ("user", "Hi"), ("assistant", _WRITTEN), ("user", _RESULT)),
         _request("claude-sonnet-5", ("user", "Hi"), ("assistant", _WRITTEN), ("user", _RESULT)),
     ],
+    "skimmed": [_request("m", ("user", "Hi"), ("assistant", _ROUTINE), ("user", _ANSWERS))],
     "claude_stream": [
         _frames(
             {"type": "message_start", "message": {"usage": {"input_tokens": 1}}},

@@ -1,7 +1,10 @@
 """What a worker keeps between requests."""
 
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any, Protocol, TypeVar
+
+from msgspec.structs import replace
 
 from secondchair.config import Config
 from secondchair.engine.caller import Caller
@@ -11,7 +14,7 @@ from secondchair.engine.turn import Turn
 from secondchair.policy.plan import Plan
 from secondchair.policy.planner import Planner
 from secondchair.upstreams import open_upstream
-from secondchair.upstreams.base import Upstream
+from secondchair.upstreams.base import MessagesUpstream, Upstream
 from secondchair.wire.record import Record
 from secondchair.wire.request import Request
 
@@ -51,6 +54,10 @@ class Engine:
         for resource in (*reversed(self._resources.values()), *self.upstreams.values()):
             await resource.aclose()
 
+    @cached_property
+    def can_relay(self) -> bool:
+        return any(isinstance(each, MessagesUpstream) for each in self.upstreams.values())
+
     def shared(self, factory: Callable[[Config], R]) -> R:
         """The worker's one `factory(config)`, such as a pool: made on first use, closed at exit."""
         if factory not in self._resources:
@@ -86,6 +93,8 @@ class Engine:
         query: str = "",
     ) -> Turn:
         """Read the history, or raise a 400. Nothing is sent until `loop.events(turn)` runs."""
+        if (request := plan.request.opened()) is not plan.request:
+            plan = replace(plan, request=request)
         return Turn(
             self,
             plan,

@@ -7,26 +7,29 @@ from aiohttp import web
 from secondchair.engine import loop
 from secondchair.engine.engine import Engine
 from secondchair.engine.turn import Turn
-from secondchair.policy.plan import Plan
-from secondchair.server.relay import Tap, relay_message, relay_other
+from secondchair.server.relay import relay_message, relay_other
+from secondchair.server.tap import Tap
 from secondchair.server.visit import Visit
 from secondchair.upstreams.base import Call, MessagesUpstream
+from secondchair.wire.advisor import ADVISOR_BETA
 from secondchair.wire.errors import ApiError
 from secondchair.wire.events import write_events
 from secondchair.wire.fold import Fold
 from secondchair.wire.record import ModelCall
 from secondchair.wire.request import COUNT_TOKENS, Request
+from secondchair.wire.skim import is_promising, skim
 
 
 async def messages(visit: Visit, engine: Engine) -> web.StreamResponse:
-    plan = _plan(visit, engine, await visit.read())
-    request, caller, record = plan.request, visit.caller, visit.record
-    upstream = engine.upstreams[plan.executor.upstream]
-    query = visit.http.rel_url.raw_query_string
+    caller, record, query = visit.caller, visit.record, visit.http.rel_url.raw_query_string
+    plan = engine.plan(_request(visit, engine, await visit.read()), caller, record)
+    request, upstream = plan.request, engine.upstreams[plan.executor.upstream]
 
-    if plan.local or request.notable or not isinstance(upstream, MessagesUpstream):
+    if plan.local or not isinstance(upstream, MessagesUpstream):
+        return await _run(visit, engine.start(plan, caller, record, query=query))
+    if request.notable:
         turn = engine.start(plan, caller, record, query=query)
-        if plan.local or turn.history.rewritten or not isinstance(upstream, MessagesUpstream):
+        if turn.history.rewritten:
             return await _run(visit, turn)
         del turn
 
@@ -59,12 +62,16 @@ async def messages(visit: Visit, engine: Engine) -> web.StreamResponse:
         metered.ended, metered.cause = record.now(), record.cause
 
 
-def _plan(visit: Visit, engine: Engine, data: bytes) -> Plan:
-    depth = visit.config.limits.json_depth
-    request = Request.read(data, endpoint=visit.http.path, betas=visit.betas, max_depth=depth)
+def _request(visit: Visit, engine: Engine, data: bytes) -> Request:
+    endpoint, betas, depth = visit.http.path, visit.betas, visit.config.limits.json_depth
+    # A turn that runs here reads every message anyway, and one with an advisor most likely will.
+    likely_relayed = engine.can_relay and ADVISOR_BETA not in betas
+    if likely_relayed and is_promising(data) and (body := skim(data, depth)):
+        return Request.of(body, endpoint=endpoint, betas=betas, raw=data)
+    request = Request.read(data, endpoint=endpoint, betas=betas, max_depth=depth)
     if request.raw is not data:
         visit.record.changed("half surrogate pairs replaced")
-    return engine.plan(request, visit.caller, visit.record)
+    return request
 
 
 async def _run(visit: Visit, turn: Turn) -> web.StreamResponse:

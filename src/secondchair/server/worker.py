@@ -76,6 +76,9 @@ def work(
             # What exists now lives for good, so no collection needs to look at it again.
             gc.freeze()
             gc.set_threshold(20_000)
+            # Having freed a block this large, glibc keeps twice as much for reuse. It would
+            # otherwise return each large body's memory, and fault it in again for the next.
+            bytes(8 * 1024 * 1024)
             ready()
             await stop.wait()
             if parent is not None:

@@ -57,11 +57,15 @@ def read_object(data: bytes, max_depth: int = MAX_DEPTH) -> tuple[Json, bytes]:
         if mended != data:
             return read_object(mended, max_depth)
         if not str(error).startswith("recursion limit"):
-            raise ApiError(400, f"The request body is not valid JSON: {error}.") from None
+            raise not_json(error) from None
         value = _read_deep(data, max_depth)
     if not isinstance(value, dict):
         raise ApiError(400, "The request body must be a JSON object.")
     return value, data
+
+
+def not_json(error: ValueError) -> ApiError:
+    return ApiError(400, f"The request body is not valid JSON: {error}.")
 
 
 def _read_deep(data: bytes, max_depth: int) -> Any:
@@ -73,7 +77,7 @@ def _read_deep(data: bytes, max_depth: int) -> Any:
     except RecursionError:
         raise too_deep from None
     except ValueError as error:
-        raise ApiError(400, f"The request body is not valid JSON: {error}.") from None
+        raise not_json(error) from None
     level = [value]
     for _ in range(max_depth):
         level = [child for node in level for child in _children(node)]

@@ -7,12 +7,23 @@ import msgspec
 
 from secondchair.wire import shapes
 from secondchair.wire.blocks import Block
-from secondchair.wire.codec import MAX_DEPTH, Json, convert, read_object
+from secondchair.wire.codec import MAX_DEPTH, Json, convert, decode, encode, not_json, read_object
 
 MESSAGES = "/v1/messages"
 COUNT_TOKENS = "/v1/messages/count_tokens"
 
 Located = tuple[tuple[str | int, ...], Json]
+
+
+class Skimmed(list[object]):
+    """Messages that are known to be routine, and can only be encoded. See `wire.skim`."""
+
+    def opened(self) -> list[Json]:
+        try:
+            messages: list[Json] = decode(encode(self))
+        except ValueError as error:
+            raise not_json(error) from None
+        return messages
 
 
 class Request(msgspec.Struct, frozen=True, gc=False):
@@ -49,6 +60,13 @@ class Request(msgspec.Struct, frozen=True, gc=False):
     ) -> "Request":
         convert(body, shapes.Head if endpoint == COUNT_TOKENS else shapes.CreateHead)
         return cls(endpoint, body, raw, betas, notable_blocks(body["messages"]))
+
+    def opened(self) -> "Request":
+        """With messages that can be read. Raises a 400 for a fault that skimming passed over."""
+        if not isinstance(messages := self.body["messages"], Skimmed):
+            return self
+        body = {**self.body, "messages": messages.opened()}
+        return self.of(body, endpoint=self.endpoint, betas=self.betas, raw=self.raw)
 
     @property
     def model(self) -> str:
@@ -93,7 +111,7 @@ def read_betas(*headers: str) -> tuple[str, ...]:
 
 def notable_blocks(messages: list[Any]) -> list[Located]:
     """Check each message's shape, and list the blocks of those that are not routine."""
-    if _conforms(messages, _ROUTINE_MESSAGES):
+    if isinstance(messages, Skimmed) or _conforms(messages, _ROUTINE_MESSAGES):
         return []
     found: list[Located] = []
     for index, message in enumerate(messages):

@@ -8,7 +8,8 @@ from secondchair.catalog.dialects import Dialects
 from secondchair.upstreams.base import Call
 from secondchair.wire.codec import Json
 from secondchair.wire.errors import ApiError, invalid
-from secondchair.wire.request import notable_blocks
+from secondchair.wire.request import Skimmed, notable_blocks
+from secondchair.wire.skim import may_hold
 
 
 class _Flags(NamedTuple):
@@ -98,6 +99,9 @@ def _shown(name: str) -> str:
 
 def _without(value: Any, path: list[str]) -> Any:
     """`value` without the field at `path`: the same object if it had none."""
+    if isinstance(value, Skimmed):
+        opened = value.opened() if may_hold(path) else []
+        return value if (edited := _without(opened, path)) is opened else edited
     if isinstance(value, list):
         items = [_without(item, path) for item in value]
         return value if all(new is old for new, old in zip(items, value, strict=True)) else items
