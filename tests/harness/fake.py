@@ -60,17 +60,38 @@ def in_background(coroutine):
     return asyncio.run_coroutine_threadsafe(coroutine, _loop()).result(30)
 
 
-class FakeUpstream:
-    kind: str
-    stream_type = "text/event-stream"
+class Server:
+    """Answers every request with `handle`, on loopback and on the fakes' own thread."""
 
-    def __init__(self, model):
+    def __init__(self, model=None):
         self.model = model
         self.reset()
         in_background(self._start())
 
     def reset(self):
         """Undo what a test has set."""
+
+    async def handle(self, request):
+        raise NotImplementedError
+
+    async def _start(self):
+        app = web.Application(client_max_size=64 * 1024 * 1024)
+        app.router.add_route("*", "/{path:.*}", self.handle)
+        self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start()
+        self.port = self._runner.addresses[0][1]
+        self.url = f"http://127.0.0.1:{self.port}"
+
+    def close(self):
+        in_background(self._runner.cleanup())
+
+
+class FakeUpstream(Server):
+    kind: str
+    stream_type = "text/event-stream"
+
+    def reset(self):
         self.strict = True
 
     def settings(self, **more):
@@ -106,18 +127,7 @@ class FakeUpstream:
     def reply_headers(self):
         return {}
 
-    async def _start(self):
-        app = web.Application(client_max_size=64 * 1024 * 1024)
-        app.router.add_route("*", "/{path:.*}", self._handle)
-        self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1)
-        await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start()
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
-
-    def close(self):
-        in_background(self._runner.cleanup())
-
-    async def _handle(self, request):
+    async def handle(self, request):
         raw, body, url = await request.read(), None, request.rel_url
         with suppress(ValueError):
             body = json.loads(raw)

@@ -18,25 +18,7 @@ from dataclasses import dataclass
 from aiohttp import web
 
 from tests.harness import UPSTREAM_KEY, UPSTREAM_KEY_ENV
-from tests.harness.fake import Refused, in_background, require
-
-
-class Server:
-    def __init__(self, model=None):
-        self.reset()
-        in_background(self._start())
-
-    async def _start(self):
-        app = web.Application()
-        app.router.add_route("*", "/{path:.*}", self.handle)
-        self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1)
-        await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start()
-        self.port = self._runner.addresses[0][1]
-        self.url = f"http://127.0.0.1:{self.port}"
-
-    def close(self):
-        in_background(self._runner.cleanup())
+from tests.harness.fake import Refused, Server, require
 
 
 class FakeSite(Server):
