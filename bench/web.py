@@ -4,8 +4,10 @@ import argparse
 import http.client
 import multiprocessing
 import random
+import re
 import time
 from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import psutil
@@ -40,7 +42,7 @@ class Scenes:
         ]
 
     def _page(self, language, size):
-        text, stop = prose(language, size), ". " if language == "English" else "。"
+        text, stop = prose(language, size // 10) * 10, ". " if language == "English" else "。"
         link = '<a href="/next">more</a>'
         body = "".join(f"<p>{each}{stop}{link}</p>" for each in text.split(stop))
         return self.site.page("/page", f"<p>{NEEDLES[language][1]}</p>{body}")
@@ -77,12 +79,13 @@ class Scenes:
         return self._fetch(self.site.page("/cited", text, "text/plain"), ". ".join(sentences))
 
     def rounds(self, size):
-        """2.4 rounds of search and fetch"""
+        """5 searches and fetches, 2 to a round"""
         self._results("English", 10, 5_000)
         text = prose("English", 40_000)
-        urls = [self.site.page(f"/{n}", text, "text/plain") for n in range(24 * size // 10)]
-        search = call("web_search", {"query": QUESTION})
-        replies = [Reply(ANSWER, search, call("web_fetch", {"url": url})) for url in urls]
+        urls = [self.site.page(f"/{n}", text, "text/plain") for n in range(5 * size // 2)]
+        calls = [call("web_fetch", {"url": url}) for url in urls]
+        calls += [call("web_search", {"query": QUESTION})] * (5 * size - len(urls))
+        replies = [Reply(ANSWER, *calls[at : at + 2]) for at in range(0, len(calls), 2)]
         return [search_tool(), fetch_tool()], " ".join(urls), [*replies, ANSWER], "_location"
 
     def filtered_page(self, size):
@@ -144,12 +147,13 @@ def longest_wait(gateway, waits):
 
 
 def cpu_seconds(process):
+    time.sleep(0.2)  # for the last sandbox to end
     return sum(sum(each.cpu_times()[:4]) for each in (process, *process.children()))
 
 
 def peak_bytes(process):
-    with open(f"/proc/{process.pid}/status") as status:  # noqa: PTH123
-        return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) * 1024
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024
 
 
 def ask(gateway, model, turn):
@@ -168,8 +172,10 @@ def measure(gateway, model, scene, seconds):
     process, cpu, peaks, waits = psutil.Process(gateway.pid), [], [], []
     for size in (1, 10):
         turn = scene(size)
-        ask(gateway, model, turn)
-        before, until, turns = cpu_seconds(process), time.perf_counter() + seconds, 0
+        if size == 1:
+            ask(gateway, model, turn)  # loads what is loaded on first use
+        before, turns = cpu_seconds(process), 0
+        until = time.perf_counter() + seconds
         while time.perf_counter() < until:
             ask(gateway, model, turn)
             turns += 2
@@ -195,7 +201,7 @@ def measure(gateway, model, scene, seconds):
 def main():
     parser = argparse.ArgumentParser(prog="python -m bench.web", description=__doc__)
     parser.add_argument("--only", action="append", choices=SCENES)
-    parser.add_argument("--seconds", type=float, default=1, help="for each figure")
+    parser.add_argument("--seconds", type=float, default=0.6, help="for each figure")
     options = parser.parse_args()
     model, table = FakeModel(), []
     with ExitStack() as stack:
@@ -205,7 +211,7 @@ def main():
         )
         config = {
             "upstreams": {"fake": upstream.settings()},
-            "tools": {"web_search": "local", "web_fetch": "local"},
+            "tools": {"web_search": "local", "web_fetch": "local", "max_rounds": 26},
             "search": provider.settings(max_results=20),
             "fetch": site.settings(),
         }
