@@ -65,7 +65,7 @@ def test_it_shows_where_each_tool_would_run_and_why(cloud, doctor, fakes):
 def test_it_says_what_retention_costs_on_the_claude_api(fake_anthropic, doctor, model):
     status, output = doctor({"upstreams": {"claude": fake_anthropic.settings()}})
     assert "web_fetch, filtered local The platform's filtering is outside zdr." in output
-    assert re.search(r"web_search, filtered native The platform offers it. Edited: \w", output)
+    assert re.search(r"web_search, filtered native Without filtering\. .*\[search] table", output)
     assert "To test one, set ANTHROPIC_API_KEY." in output
     assert (status, model.requests) == (0, [])
 

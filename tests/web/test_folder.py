@@ -141,6 +141,22 @@ async def test_a_folder_that_is_gone_does_not_empty_the_index(folder, config, we
     assert await found(web, "apples") == ["a.txt"]
 
 
+@pytest.mark.parametrize(
+    ("opening", "title"),
+    [
+        ('---\r\ntags: [a]\r\ntitle: "Backups: a policy"\r\n---\r\n# Other', "Backups: a policy"),
+        ("---\ntags: [a]\n---\n\n# Backups ", "Backups"),
+        ("Run this:\n# a comment\ntitle: not one", "index"),
+    ],
+)
+async def test_a_title_is_in_the_front_matter_or_opens_the_text(
+    folder, config, web, opening, title
+):
+    write(folder, {"index.md": f"{opening}\nApples."})
+    await refresh(config)
+    assert [hit.title for hit in await web.search(Query("apples"), "zdr")] == [title]
+
+
 def test_a_running_gateway_searches_and_fetches_what_the_command_indexed(
     start_gateway, fake_openai, model, site
 ):

@@ -13,6 +13,7 @@ import msgspec
 from secondchair.web.jobs import (
     HTML,
     LENGTH,
+    MAX_TITLE,
     PDF,
     AskRobots,
     Extract,
@@ -23,7 +24,6 @@ from secondchair.web.jobs import (
 )
 
 MAX_MEMORY = 2 * 1024**3
-MAX_TITLE = 300
 TOO_DEEP = "\n\n[Part of this page is nested too deeply to be read.]"
 
 # The converter gives the title only together with a block of every <meta> tag.

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from collections.abc import Callable
 from contextlib import aclosing
 from pathlib import Path
@@ -13,12 +14,16 @@ from msgspec import Struct
 from secondchair.config.root import Config
 from secondchair.web import index
 from secondchair.web.errors import WebError
-from secondchair.web.jobs import Text
+from secondchair.web.jobs import MAX_TITLE, Text
 from secondchair.web.listing import TYPES, Listing, Stamp
 from secondchair.web.parsers import MAX_PROCESSES, Parsers
 from secondchair.wire.errors import SetupError
 
 PARSE_SECONDS = 120
+
+_OPENING_CHARS = 2000
+_OPENING = re.compile(r"(?:---\n(?P<front_matter>(?s:.*?))\n---\n)?\s*(?:# (?P<heading>.*))?")
+_TITLE_FIELD = re.compile(r"^title: +([^>|\s].*)", re.MULTILINE)
 
 
 class Summary(Struct):
@@ -157,6 +162,8 @@ class _Refresh:
 
 
 def _heading(text: str) -> str:
-    """A Markdown title on the first line."""
-    first = text[:300].lstrip().partition("\n")[0]
-    return first.removeprefix("# ").strip() if first.startswith("# ") else ""
+    """The title in Markdown's front matter, or else the heading that opens the text."""
+    opening = _OPENING.match(text[:_OPENING_CHARS])
+    assert opening
+    named = _TITLE_FIELD.search(opening["front_matter"] or "")
+    return (named[1].strip("\"' ") if named else opening["heading"] or "").strip()[:MAX_TITLE]

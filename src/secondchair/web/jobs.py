@@ -11,6 +11,7 @@ LENGTH = struct.Struct("!Q")
 
 HTML = ("text/html", "application/xhtml+xml")
 PDF = "application/pdf"
+MAX_TITLE = 300
 
 
 class Extract(Struct, tag=True):

@@ -37,6 +37,8 @@ def _why(planner: Planner, plan: Plan, name: str) -> str:
     if (setting := getattr(config.tools, name)) != "auto":
         return f'tools.{name} is "{setting}".'
     if plan.route[name] == "native":
+        if name == WEB_SEARCH and plan.changes and config.search is None:
+            return "Without filtering. To filter here, add a [search] table."
         return "The platform offers it."
     if name not in platform.offers:
         return "The platform has none."
