@@ -272,7 +272,7 @@ def fetch_tool(version="20250910", **fields):
     return {"type": f"web_fetch_{version}", "name": "web_fetch", **fields}
 
 
-def pdf(*pages, title="Report"):
+def pdf(*pages, title="Report", trailer=""):
     """A PDF with one line of Latin text on each page."""
     kids = " ".join(f"{5 + 2 * number} 0 R" for number in range(len(pages)))
     objects = [
@@ -292,5 +292,5 @@ def pdf(*pages, title="Report"):
     for number, body in enumerate(objects, 1):
         table += f"{len(data):010} 00000 n \n"
         data += f"{number} 0 obj\n{body}\nendobj\n"
-    trailer = f"trailer\n<</Size {len(objects) + 1}/Root 1 0 R/Info 4 0 R>>\n"
-    return f"{data}{table}{trailer}startxref\n{len(data)}\n%%EOF\n".encode()
+    end = f"trailer\n<</Size {len(objects) + 1}/Root 1 0 R/Info 4 0 R{trailer}>>\n"
+    return f"{data}{table}{end}startxref\n{len(data)}\n%%EOF\n".encode()

@@ -53,6 +53,23 @@ def test_a_pdf_goes_as_a_document_where_it_can_and_as_text_elsewhere(
     assert document.source.data in model.requests[-1].prompt
 
 
+# The standard security handler, with the empty password and a filter that changes nothing.
+RESTRICTED = (
+    "/ID[<00><00>]/Encrypt<</Filter/Standard/V 4/R 4/Length 128/P -4"
+    "/CF<<>>/StmF/Identity/StrF/Identity"
+    f"/O<{'00' * 32}>/U<54eda445a7e784cf8969f0236c2a009e{'00' * 16}>>>"
+)
+
+
+@only("anthropic")
+@pytest.mark.parametrize("data", [pdf("Rules.", trailer=RESTRICTED), b"Warning\n" + pdf("Rules.")])
+def test_a_pdf_that_is_encrypted_or_malformed_goes_as_text(gateway, model, site, data):
+    url = site.page("/rules", data, "application/pdf")
+    model.queue(EXECUTOR, Reply(fetching(url)))
+    source = gateway.ask(url, tools=[fetch_tool()]).content[1].content.content.source
+    assert (source.type, source.data) == ("text", "Rules.")
+
+
 @only("anthropic")
 def test_pdfs_count_against_the_page_limit_across_turns(gateway, model, site):
     url = site.page("/long.pdf", pdf(*["Page."] * 60), "application/pdf")

@@ -26,13 +26,14 @@ from secondchair.web.jobs import (
 MAX_MEMORY = 2 * 1024**3
 TOO_DEEP = "\n\n[Part of this page is nested too deeply to be read.]"
 
+_PDF_HEADER = b"%PDF-"
 # The converter gives the title only together with a block of every <meta> tag.
 _FRONT_MATTER = re.compile(r"\A---\n(?:[^\n]+\n)+?---(?:\n|\Z)")
 
 
 def extract(job: Extract) -> Text | Failed:
     kind = media_type(job.content_type)
-    if kind == PDF or job.data.startswith(b"%PDF-"):
+    if kind == PDF or job.data.startswith(_PDF_HEADER):
         return _read_pdf(job.data)
     from w3lib.encoding import html_to_unicode
 
@@ -86,7 +87,9 @@ def _read_pdf(data: bytes) -> Text | Failed:
             page.close()
         # PDFium ends lines with CRLF, and gives U+0002 for a hyphen that splits a word.
         text = "\n\n".join(pages).replace("\r\n", "\n").replace("\x02", "")
-        return Text(text.strip(), _tidy(pdf.get_metadata_value("Title")), len(pages))
+        encrypted = pypdfium2.raw.FPDF_GetSecurityHandlerRevision(pdf) != -1
+        standard = data.startswith(_PDF_HEADER) and not encrypted
+        return Text(text.strip(), _tidy(pdf.get_metadata_value("Title")), len(pages), standard)
 
 
 def _tidy(title: str | None) -> str:

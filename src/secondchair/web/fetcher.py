@@ -23,7 +23,7 @@ class Page(Struct, frozen=True):
     title: str
     text: str
     pdf: bytes = b""
-    """The file itself, if the page is a PDF."""
+    """The file itself, if the page is a PDF that a model could take as it is."""
     pdf_pages: int = 0
 
 
@@ -41,7 +41,8 @@ class Fetcher:
         except TimeoutError:
             raise WebError("url_not_accessible", "the site took more than fetch.timeout") from None
         found = await self._parsers.extract(data, content_type, str(url))
-        return Page(found.title, found.text, data if found.pdf_pages else b"", found.pdf_pages)
+        pdf = data if found.is_standard_pdf else b""
+        return Page(found.title, found.text, pdf, found.pdf_pages)
 
     async def _download(self, url: URL, admits: Admits) -> tuple[bytes, str, URL]:
         async def check(hop: URL) -> None:

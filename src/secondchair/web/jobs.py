@@ -34,6 +34,8 @@ class Text(Struct, tag=True):
     text: str
     title: str = ""
     pdf_pages: int = 0
+    is_standard_pdf: bool = False
+    """Claude takes no other. Many that open without a password are encrypted all the same."""
 
 
 class Failed(Struct, tag=True):
