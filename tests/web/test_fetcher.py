@@ -226,3 +226,12 @@ async def test_a_parser_that_crashes_or_hangs_costs_one_call(parsers, fate, monk
     assert failure.value.code == "unavailable"
     assert not psutil.pid_exists(pid)
     assert (await parsers.extract(b"Three.", "text/plain", "http://a.example/")).text == "Three."
+
+
+async def test_a_parser_does_not_stay_on_with_the_memory_of_a_large_page(parsers):
+    await parsers.extract(b"Small.", "text/plain", "http://a.example/")
+    pid = parsers._idle[0].pid
+    await parsers.extract(b"Small.", "text/plain", "http://a.example/")
+    assert psutil.pid_exists(pid)
+    page = await parsers.extract(b"Large." * 400_000, "text/plain", "http://a.example/")
+    assert (len(page.text), psutil.pid_exists(pid)) == (2_400_000, False)

@@ -11,9 +11,10 @@ from typing import Any
 import msgspec
 
 from secondchair.web.errors import WebError
-from secondchair.web.jobs import LENGTH, AskRobots, Extract, Failed, Job, Text
+from secondchair.web.jobs import LENGTH, PDF, AskRobots, Extract, Failed, Job, Text
 
 MAX_PROCESSES = 4
+_LARGE_BYTES = 2 * 1024 * 1024
 
 # What Python needs to start. A process that reads strangers' bytes gets none of the gateway's keys.
 _INHERITED = ("PYTHON", "HOME", "LD_LIBRARY_PATH", "SYSTEMROOT")
@@ -50,7 +51,10 @@ class Parsers:
             except (EOFError, OSError, RuntimeError, msgspec.DecodeError) as error:
                 cause = f"the parser crashed ({type(error).__name__})"
                 raise WebError("unavailable", cause) from None
-            self._idle.append(process)
+            if _leaves_it_swollen(job):
+                await _kill(process)
+            else:
+                self._idle.append(process)
         if isinstance(reply, Failed):
             raise WebError(reply.code, reply.cause)
         return reply
@@ -72,6 +76,11 @@ class Parsers:
     async def aclose(self) -> None:
         while self._idle:
             await _kill(self._idle.pop())
+
+
+def _leaves_it_swollen(job: Job) -> bool:
+    """After HTML, though not after a PDF, a process keeps up to thirty times the page's size."""
+    return isinstance(job, Extract) and len(job.data) > _LARGE_BYTES and job.content_type != PDF
 
 
 async def _exchange(process: Process, job: Job) -> Text | Failed | bool:
