@@ -10,6 +10,7 @@ import pytest
 from secondchair.config.upstreams import HttpSettings
 from secondchair.server.worker import run
 from secondchair.upstreams.http import Http
+from secondchair.wire.errors import ApiError
 from tests.harness.tls import PrivateCa
 
 FRAMINGS = {
@@ -62,3 +63,27 @@ def test_a_burst_and_a_hang_up_lose_nothing(ca, framing, secure, count, pause):
     reply = b"HTTP/1.1 200 OK\r\nConnection: close\r\n" + FRAMINGS[framing](events)
     with answering_once(reply, secure and ca.tls) as url:
         assert run(fetch(url)) == b"".join(events)
+
+
+async def test_a_slow_reader_is_not_taken_for_a_silent_upstream():
+    release = asyncio.Event()
+
+    async def answer(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: 3\r\n\r\na")
+        await release.wait()
+        writer.write(b"b")
+        await reader.read()
+        writer.close()
+
+    async with await asyncio.start_server(answer, "127.0.0.1") as server:
+        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        http = Http("test", HttpSettings(kind="openai", idle_timeout=0.3), url)
+        reply = await http.request("GET", url, {})
+        assert await reply.read() == b"a"
+        await asyncio.sleep(0.7)
+        release.set()
+        assert await reply.read() == b"b"
+        with pytest.raises(ApiError, match="idle timeout"):
+            await reply.read()
+        await http.aclose()

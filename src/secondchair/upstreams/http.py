@@ -38,34 +38,57 @@ _LINGER = 2.0
 # Holding twice this, aiohttp stops reading. If a server hangs up over TLS just then, what has not
 # been parsed is lost, so it must not happen to a reply of any ordinary size.
 _BUFFER = 4 * 1024 * 1024
+_MOST_AT_ONCE = 256 * 1024
 _KEEPING = {"Accept-Encoding": "identity"}
 _CLOSING = {**_KEEPING, "Connection": "close"}
 
 
 class HttpReply:
-    __slots__ = ("_finishing", "_response", "headers", "status")
+    """It keeps its own deadlines, since aiohttp's would set a new timer for each event."""
 
-    def __init__(self, response: aiohttp.ClientResponse) -> None:
-        self._response = response
-        self._finishing = False
+    def __init__(self, response: aiohttp.ClientResponse, idle: float, ends_at: float) -> None:
         self.status = response.status
         self.headers: Mapping[str, str] = response.headers
+        self._response = response
+        self._idle, self._ends_at = idle, ends_at
+        self._loop = asyncio.get_running_loop()
+        self._waiting_since: float | None = None
+        self._late: ApiError | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._finishing = False
+        self._check_deadlines()
 
     async def read(self) -> bytes:
+        self._waiting_since = self._loop.time()
         try:
-            return await self._response.content.readany()
+            return await self._response.content.read(_MOST_AT_ONCE)
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
-            raise _failure(error) from None
+            raise self._late or _failure(error) from None
+        finally:
+            self._waiting_since = None
 
     def finish(self) -> None:
         # The end of a chunked body often trails the last event by a packet. Closing at once would
         # cost the next round a new TLS handshake, and waiting would hold up this one.
         if self._response.connection is not None:
             self._finishing = True
-            asyncio.get_running_loop().call_later(_LINGER, self._response.close)
+            self._loop.call_later(_LINGER, self._response.close)
 
     def close(self) -> None:
-        if not self._finishing and self._response.connection is not None:
+        if self._timer:
+            self._timer.cancel()
+            if not self._finishing:
+                self._response.close()
+
+    def _check_deadlines(self) -> None:
+        if self._response.connection is None:  # It has all arrived.
+            return
+        now = self._loop.time()
+        due = min((self._waiting_since or now) + self._idle, self._ends_at)
+        if now < due:
+            self._timer = self._loop.call_at(due, self._check_deadlines)
+        else:
+            self._late = _too_late(is_total=due == self._ends_at)
             self._response.close()
 
 
@@ -77,6 +100,7 @@ class Http:
     ) -> None:
         self.base_url = base_url.rstrip("/")
         self._reuses = not self_hosted  # Only its first reply tells which server that is.
+        self._idle, self._total = settings.idle_timeout, settings.total_timeout
         url = URL(base_url)
         self._proxy = URL(proxy) if (proxy := settings.proxy or _ambient_proxy(url)) else None
         try:
@@ -89,11 +113,7 @@ class Http:
             connector=aiohttp.TCPConnector(limit=0, ssl=trust),
             cookie_jar=aiohttp.DummyCookieJar(),
             read_bufsize=_BUFFER,
-            timeout=aiohttp.ClientTimeout(
-                total=settings.total_timeout,
-                connect=settings.connect_timeout,
-                sock_read=settings.idle_timeout,
-            ),
+            timeout=aiohttp.ClientTimeout(connect=settings.connect_timeout),
         )
 
     async def request(
@@ -104,23 +124,28 @@ class Http:
         body: bytes | AsyncIterable[bytes] | None = None,
     ) -> HttpReply:
         """`url` is sent as written, so it must be percent-encoded already."""
+        # A file comes from the client at its own pace, which is not the upstream's silence.
+        wait = min(self._idle, self._total) if isinstance(body, bytes | None) else self._total
+        began = asyncio.get_running_loop().time()
         try:
-            response = await self._session.request(
-                method,
-                _parsed(url),
-                headers={**headers, **(_KEEPING if self._reuses else _CLOSING)},
-                data=body,
-                proxy=self._proxy,
-                allow_redirects=False,
-            )
+            async with asyncio.timeout_at(began + wait) as deadline:
+                response = await self._session.request(
+                    method,
+                    _parsed(url),
+                    headers={**headers, **(_KEEPING if self._reuses else _CLOSING)},
+                    data=body,
+                    proxy=self._proxy,
+                    allow_redirects=False,
+                )
         except (aiohttp.ClientError, OSError) as error:
-            raise _failure(error) from None
+            late = deadline.expired() and _too_late(is_total=wait == self._total)
+            raise late or _failure(error) from None
         self._reuses = keeps_connections(response.headers)
         if 300 <= response.status < 400:
             # Passed on, it would send the client's prompt to a place that no plan has seen.
             response.close()
             raise bad_upstream("answered with a redirect, which the gateway does not follow")
-        return HttpReply(response)
+        return HttpReply(response, self._idle, began + self._total)
 
     async def aclose(self) -> None:
         await self._session.close()
@@ -145,13 +170,15 @@ def _trust(ca_file: Path) -> ssl.SSLContext:
     return context
 
 
+def _too_late(*, is_total: bool) -> ApiError:
+    if is_total:
+        return ApiError(504, "The upstream did not finish in time.", cause="total timeout")
+    return ApiError(504, "The upstream fell silent for too long.", cause="idle timeout")
+
+
 def _failure(error: Exception) -> ApiError:
     if isinstance(error, aiohttp.ConnectionTimeoutError):
         return ApiError(504, "The upstream did not connect in time.", cause="connect timeout")
-    if isinstance(error, aiohttp.SocketTimeoutError):
-        return ApiError(504, "The upstream fell silent for too long.", cause="idle timeout")
-    if isinstance(error, TimeoutError):
-        return ApiError(504, "The upstream did not finish in time.", cause="total timeout")
     if isinstance(error, aiohttp.ClientSSLError):
         return bad_upstream("failed the TLS check; for a private CA, set ca_file")
     if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ClientHttpProxyError):
