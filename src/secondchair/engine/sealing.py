@@ -6,9 +6,9 @@ The associated data is the JSON array [header, tenant, call id], so a blob opens
 tenant and the call that it was made for. This is a stored format.
 """
 
-import binascii
 import os
 
+import pybase64
 from cryptography.exceptions import InvalidTag
 
 from secondchair.engine.keyring import Keyring
@@ -17,6 +17,7 @@ from secondchair.wire.codec import encode
 
 _NONCE_BYTES = 12
 _KEY_ID_END = len(SEAL_MARK) + 8
+_ALTERED = "it was altered, or belongs to another call or tenant. Send it back as it came."
 
 
 class SealError(Exception):
@@ -35,16 +36,13 @@ class Sealer:
         nonce = os.urandom(_NONCE_BYTES)
         cipher = self._keyring.ciphers[self._keyring.active]
         sealed = nonce + cipher.encrypt(nonce, plain, encode((header, self._tenant, call_id)))
-        return header + binascii.b2a_base64(sealed, newline=False).decode()
+        return header + pybase64.b64encode_as_string(sealed)
 
     def open(self, blob: str, call_id: str) -> bytes:
-        altered = SealError(
-            "it was altered, or belongs to another call or tenant. Send it back as it came."
-        )
         header, payload = blob[: _KEY_ID_END + 1], blob[_KEY_ID_END + 1 :]
         key = header[len(SEAL_MARK) : -1]
         if header != f"{SEAL_MARK}{key}." or not (key.isascii() and key.isalnum()):
-            raise altered
+            raise SealError(_ALTERED)
         cipher = self._keyring.ciphers.get(key)
         if cipher is None:
             raise SealError(
@@ -52,12 +50,12 @@ class Sealer:
                 " Add that key, or remove the block and its call."
             )
         try:
-            sealed = binascii.a2b_base64(payload, strict_mode=True)
+            sealed = pybase64.b64decode(payload, validate=True)
             # Base64's last character has spare bits, which a change could hide in.
-            tail = binascii.b2a_base64(sealed[-(len(sealed) % 3 or 3) :], newline=False)
-            if not payload.endswith(tail.decode()):
-                raise altered
+            tail = pybase64.b64encode_as_string(sealed[-(len(sealed) % 3 or 3) :])
+            if not payload.endswith(tail):
+                raise SealError(_ALTERED)
             bound = encode((header, self._tenant, call_id))
             return cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], bound)
         except (ValueError, InvalidTag):
-            raise altered from None
+            raise SealError(_ALTERED) from None
