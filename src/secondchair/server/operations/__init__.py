@@ -38,10 +38,10 @@ def prepare(config: Config) -> None:
 def _read_keys(config: Config) -> list[Key]:
     if (keys := peek(config)) is not None:
         return keys
-    from secondchair.store import keyring, ledger
+    from secondchair.store import key_table, ledger
 
     with ledger.opened(config) as database:
-        return keyring.Keyring(database).all()
+        return key_table.KeyTable(database).all()
 
 
 class Operations:

@@ -5,6 +5,7 @@ import threading
 import time
 from collections import Counter, deque
 from collections.abc import Container
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -55,12 +56,12 @@ class Writer:
     def database(self) -> "Database":
         with self._opening:
             if self._database is None:
-                from secondchair.store import database, keyring, ledger, tables
+                from secondchair.store import database, key_table, ledger, tables
 
                 opened = database.Database(self._config)
                 opened.upgrade(tables.SCHEMA)
                 self._ledger = ledger.Ledger(opened, self._known)
-                self._keyring = keyring.Keyring(opened)
+                self._keys = key_table.KeyTable(opened)
                 self._database = opened
         return self._database
 
@@ -75,12 +76,12 @@ class Writer:
         try:
             self.database()
             # Keys come first, so that a full disk does not hold up a revocation.
-            if (revision := self._keyring.revision()) != self._revision:
-                access.replace(self._keyring.all())
+            if (revision := self._keys.revision()) != self._revision:
+                access.replace(self._keys.all())
                 self._revision = revision
             self._write()
             if access.budgeted:
-                spent = self._keyring.spent(list(access.budgeted.values()))
+                spent = self._keys.spent(list(access.budgeted.values()))
                 access.spent_besides = {key: spent[key] - self._cost_written[key] for key in spent}
             if time.time() >= self._purge_at:
                 self._write_what_was_set_aside()
@@ -134,6 +135,8 @@ class Writer:
             file.rename(file.with_suffix(".json"))
         except OSError as error:
             log.error("%d records could not be kept: %s.", len(entries), error.strerror)
+            with suppress(OSError):
+                file.unlink()
         else:
             log.warning("%d records are set aside in state_dir for the next start.", len(entries))
 
