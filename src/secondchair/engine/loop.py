@@ -27,13 +27,13 @@ async def events(turn: Turn) -> Events:
             yield reply.start()
         for number in range(turn.max_rounds):
             if calls := history.pending:
-                room = asyncio.Semaphore(_CALLS_AT_ONCE)
-                tasks = [asyncio.create_task(_run(turn, call, room)) for call in calls]
+                others = _begin(turn, calls[1:])
                 try:
-                    for task in tasks:
+                    yield reply.add(await _run(turn, calls[0]))
+                    for task in others:
                         yield reply.add(await task)
                 finally:
-                    await _stop(tasks)
+                    await _stop(others)
 
             async with aclosing(_round(turn, reply, first=number == 0 and not resumed)) as batches:
                 async for batch in batches:
@@ -51,14 +51,26 @@ async def events(turn: Turn) -> Events:
             await tool.aclose()
 
 
-async def _run(turn: Turn, call: Block, room: asyncio.Semaphore) -> list[Block]:
+async def _run(turn: Turn, call: Block) -> list[Block]:
     tool = turn.tools[call["name"]]
-    async with room:
-        with turn.running(tool.name) as run:
-            blocks = await tool.run(call, run)
-            run.outcome = error_code(blocks[-1]) or "ok"
-            return blocks
+    with turn.running(tool.name) as run:
+        blocks = await tool.run(call, run)
+        run.outcome = error_code(blocks[-1]) or "ok"
+        return blocks
     return [tool.error(call, "unavailable")]
+
+
+def _begin(turn: Turn, calls: list[Block]) -> list[asyncio.Task[list[Block]]]:
+    """These run beside a round's first call, which is usually alone and needs no task."""
+    if not calls:
+        return []
+    room = asyncio.Semaphore(_CALLS_AT_ONCE - 1)
+
+    async def run(call: Block) -> list[Block]:
+        async with room:
+            return await _run(turn, call)
+
+    return [asyncio.create_task(run(call)) for call in calls]
 
 
 async def _stop(tasks: list[asyncio.Task[list[Block]]]) -> None:

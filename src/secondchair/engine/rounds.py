@@ -49,14 +49,21 @@ def _calls_only_exhausted_tools(history: History) -> bool:
 
 def _cache_results(history: History, body: Json) -> None:
     """As the Claude API does: if the request caches, later rounds read results from the cache."""
-    made = [each.result for each in history.turn_exchanges if not each.path]
     *earlier, last = body["messages"]
-    if body.get("cache_control") or last["role"] != "user" or len(encode(made)) < _WORTH_CACHING:
+    if body.get("cache_control") or last["role"] != "user" or not _worth_caching(history):
         return
     if 0 < sum(bool(each.get("cache_control")) for each in _markable(body)) < _MOST_CACHE_MARKERS:
         *content, final = last["content"]
         marked = {**final, "cache_control": final.get("cache_control") or {"type": "ephemeral"}}
         body["messages"] = [*earlier, {**last, "content": [*content, marked]}]
+
+
+def _worth_caching(history: History) -> bool:
+    size = 0
+    for exchange in history.turn_exchanges:
+        if not exchange.path and (size := size + len(encode(exchange.result))) >= _WORTH_CACHING:
+            return True
+    return False
 
 
 def _markable(body: Json) -> Iterator[Json]:

@@ -45,7 +45,8 @@ class Call(Struct, gc=False):
     def encode(self, body: Json) -> bytes:
         """`body`, or the upstream's variation of it, as JSON."""
         if written := self.verbatim:
-            body = {**body, "messages": [written.get(id(each), each) for each in body["messages"]]}
+            messages = body["messages"]
+            body = {**body, "messages": [*map(written.get, map(id, messages), messages)]}
         return encode(body)
 
 

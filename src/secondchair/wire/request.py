@@ -12,6 +12,9 @@ from secondchair.wire.codec import MAX_DEPTH, Json, convert, decode, encode, not
 MESSAGES = "/v1/messages"
 COUNT_TOKENS = "/v1/messages/count_tokens"
 
+LONG = 16 * 1024
+"""Below this many bytes, no shortcut through a body repays its own cost."""
+
 Located = tuple[tuple[str | int, ...], Json]
 
 
@@ -84,7 +87,7 @@ class Request(msgspec.Struct, frozen=True, gc=False):
 
     def verbatim(self) -> dict[int, msgspec.Raw]:
         """Each message's own bytes, by the `id` of its value. Copying beats encoding it again."""
-        if self.raw is None:
+        if self.raw is None or len(self.raw) < LONG:
             return {}
         return dict(zip(map(id, self.messages), _SPANS.decode(self.raw).messages, strict=True))
 

@@ -14,11 +14,10 @@ from secondchair.wire import shapes
 from secondchair.wire.blocks import CLIENT_CALL_ID
 from secondchair.wire.codec import Json, encode, read_object
 from secondchair.wire.errors import ApiError
-from secondchair.wire.request import Skimmed
+from secondchair.wire.request import LONG, Skimmed
 
 T = TypeVar("T")
 
-_SMALLEST = 16 * 1024
 _QUOTE = ord('"')
 
 
@@ -90,7 +89,7 @@ _FIELDS = {name for part in _Part.__subclasses__() for name in part.__struct_fie
 
 def is_promising(data: bytes) -> bool:
     """Whether it is long, has tools' results, and has no spaces, as from the official clients."""
-    return len(data) >= _SMALLEST and b'"tool_use_id":"' in data
+    return len(data) >= LONG and b'"tool_use_id":"' in data
 
 
 def skim(data: bytes, max_depth: int) -> Json | None:

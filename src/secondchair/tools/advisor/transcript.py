@@ -30,11 +30,9 @@ def transcript(prompt: Json, exchanges: Mapping[str, Exchange]) -> list[Json]:
             if held:
                 quote.results(held, exchanges)
                 held = []
-        elif exchanges:
-            ours = [block for block in content if answered_id(block) in exchanges]
-            if ours:
-                held += ours
-                content = [block for block in content if answered_id(block) not in exchanges]
+        elif not exchanges.keys().isdisjoint(map(answered_id, content)):
+            held += [block for block in content if answered_id(block) in exchanges]
+            content = [block for block in content if answered_id(block) not in exchanges]
         quote.section(_SPEAKERS[message["role"]], content)
     quote.ask()
     return quote.messages
@@ -80,7 +78,7 @@ class _Quote:
     def _block(self, block: Block) -> None:
         kind = block["type"]
         if kind == "text":
-            self._say(block["text"])
+            self._lines.append(_defused(block["text"]))
         elif kind == "tool_result":
             self._result(block)
         elif kind in ("tool_use", "server_tool_use"):
@@ -100,14 +98,10 @@ class _Quote:
             self._tagged("block", _json(_readable(block)))
 
     def _result(self, result: Block) -> None:
-        tag, content = (
-            "tool_error" if result.get("is_error") else "tool_result",
-            result.get("content"),
-        )
-        self._lines.append(f"<quoted:{tag}>")
-        self._say(f"id: {result['tool_use_id']}")
-        if isinstance(content, str):
-            self._say(content)
+        tag = "tool_error" if result.get("is_error") else "tool_result"
+        self._lines.append(f"<quoted:{tag}>\nid: {_defused(result['tool_use_id'])}")
+        if isinstance(content := result.get("content"), str):
+            self._lines.append(_defused(content))
         else:
             for inner in content or ():
                 self._block(inner)
@@ -118,9 +112,9 @@ class _Quote:
         self._lines.append("<quoted:document>")
         for field in ("title", "context"):
             if document.get(field):
-                self._say(f"{field}: {document[field]}")
+                self._lines.append(_defused(f"{field}: {document[field]}"))
         if source["type"] == "text":
-            self._say(source.get("data", ""))
+            self._lines.append(_defused(source.get("data", "")))
         elif source["type"] == "content":
             for inner in blocks_of(source.get("content")):
                 self._block(inner)
@@ -129,14 +123,7 @@ class _Quote:
         self._lines.append("</quoted:document>")
 
     def _tagged(self, tag: str, quoted: str) -> None:
-        self._lines.append(f"<quoted:{tag}>")
-        self._say(quoted)
-        self._lines.append(f"</quoted:{tag}>")
-
-    def _say(self, quoted: str) -> None:
-        """Quoted text can never close a tag of ours, and so pose as another speaker."""
-        forged = "<" in quoted and "quoted:" in quoted  # The first search is far the quicker.
-        self._lines.append(_OUR_TAG.sub("&lt;", quoted) if forged else quoted)
+        self._lines += f"<quoted:{tag}>", _defused(quoted), f"</quoted:{tag}>"
 
     def _attach(self, block: Block) -> None:
         if not self.messages or self.messages[-1]["role"] != "user":
@@ -146,6 +133,12 @@ class _Quote:
             content.append(text("\n".join(self._lines)))
             self._lines = []
         content.append(block)
+
+
+def _defused(quoted: str) -> str:
+    """Quoted text can never close a tag of ours, and so pose as another speaker."""
+    forged = "<" in quoted and "quoted:" in quoted  # The first search is far the quicker.
+    return _OUR_TAG.sub("&lt;", quoted) if forged else quoted
 
 
 def _fetched(result: Block) -> Block | None:
