@@ -1,30 +1,24 @@
 """CPU per request on Bedrock and Vertex, beside the Claude API and LiteLLM's Bedrock route."""
 
 import argparse
-import asyncio
 import json
 import sys
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
-import uvloop
-from aiohttp import web
-
 from bench.rig import mock
 from bench.rig.measure import cpu_per_request, interleaved
 from bench.rig.process import Running, leave_the_network
 from bench.rig.subjects import LiteLLM, Mock, Secondchair
 from bench.rig.table import duration, print_table, verdict
-from bench.rig.work import ADVISOR, CONSULT, EXECUTOR, LONG, Work
+from bench.rig.work import ADVISOR, CONSULT, EXECUTOR, GAP, LONG, PACED, Work
 from tests.clouds.fakes import ENV, REGION, chunk_frame
 
 OVER_ANTHROPIC, UNDER_LITELLM = 2, 10
 STREAM, ADVICE = Work(cue=LONG, stream=True), Work(cue=CONSULT, advisor=True)
-GAP = 0.002
-PACED = "500 events, one at a time"
 ROWS = {
-    PACED: STREAM,
+    "500 events, one at a time": replace(STREAM, cue=PACED),
     "500 events in one burst": STREAM,
     "20 events in one burst": Work(stream=True),
     "Advisor round, 2 KB": ADVICE,
@@ -46,35 +40,9 @@ WIRES = {
 }
 
 
-def serve_paced(port):
-    """The long answer as a model gives it: each event in a packet of its own."""
-    streams, calls = {end: wire(LONG, True) for end, wire in WIRES.items()}, []
-
-    async def answer(request):
-        calls.append(len(await request.read()))
-        kind, frames = next(each for end, each in streams.items() if request.path.endswith(end))
-        response = web.StreamResponse(headers={"content-type": kind})
-        await response.prepare(request)
-        for frame in frames[:-1]:
-            await response.write(frame)
-            await asyncio.sleep(GAP)
-        await response.write_eof(frames[-1])
-        return response
-
-    async def count(request):
-        return web.json_response(len(calls))
-
-    app = web.Application()
-    app.add_routes([web.get("/calls", count), web.post("/{path:.*}", answer)])
-    web.run_app(app, host="127.0.0.1", port=port, access_log=None, loop=uvloop.new_event_loop())
-
-
 class CloudMock(Mock):
-    def __init__(self, manner):
-        self.manner = manner
-
     def command(self, port, upstream, folder):
-        return [sys.executable, "-m", "bench.clouds", f"--{self.manner}-mock", port]
+        return [sys.executable, "-m", "bench.clouds", "--mock", port]
 
 
 class OnCloud(Secondchair):
@@ -131,18 +99,15 @@ def compare(options):
         leave_the_network()
         subjects.append(PEER)
     table = []
-    for manner in ("paced", "burst"):
-        with ExitStack() as stack:
-            upstream = stack.enter_context(Running(CloudMock(manner)))
-            running = {each: stack.enter_context(Running(each, upstream)) for each in subjects}
-            for title, work in ROWS.items():
-                if (title == PACED) == (manner == "paced"):
-                    print(f"Measuring {title}", file=sys.stderr)
-                    probes = {
-                        subject: partial(cpu_per_request, process, work, options.seconds)
-                        for subject, process in running.items()
-                    }
-                    table += report(title, interleaved(probes, options.repeats))
+    with Running(CloudMock()) as upstream, ExitStack() as stack:
+        running = {each: stack.enter_context(Running(each, upstream)) for each in subjects}
+        for title, work in ROWS.items():
+            print(f"Measuring {title}", file=sys.stderr)
+            probes = {
+                subject: partial(cpu_per_request, process, work, options.seconds)
+                for subject, process in running.items()
+            }
+            table += report(title, interleaved(probes, options.repeats))
     print_table(table)
     print(
         f"\nCPU is per request. One at a time is an event every {duration(GAP)}. Bedrock's requests"
@@ -155,13 +120,10 @@ def main():
     parser.add_argument("--no-peers", action="store_true", help="leave out LiteLLM")
     parser.add_argument("--seconds", type=float, default=1.5, help="of load for each sample")
     parser.add_argument("--repeats", type=int, default=3, help="samples; the median is shown")
-    parser.add_argument("--paced-mock", type=int, help=argparse.SUPPRESS)
-    parser.add_argument("--burst-mock", type=int, help=argparse.SUPPRESS)
+    parser.add_argument("--mock", type=int, help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if options.paced_mock:
-        serve_paced(options.paced_mock)
-    elif options.burst_mock:
-        mock.serve(options.burst_mock, WIRES)
+    if options.mock:
+        mock.serve(options.mock, WIRES)
     else:
         compare(options)
 

@@ -12,7 +12,7 @@ from bench.rig.measure import CLIENTS, cpu_per_request, first_token, interleaved
 from bench.rig.process import Running, leave_the_network
 from bench.rig.subjects import BareRelay, KeyedSecondchair, LiteLLM, Mock, Portkey
 from bench.rig.table import duration, megabytes, print_table, verdict
-from bench.rig.work import CONSULT, EXECUTOR, LONG, OPEN_MODEL, PAUSE, SHORT, SLOW, Work
+from bench.rig.work import CONSULT, EXECUTOR, GAP, LONG, OPEN_MODEL, PACED, PAUSE, SHORT, SLOW, Work
 
 OURS, FLOOR, PEERS = KeyedSecondchair(), BareRelay(), [LiteLLM(), Portkey()]
 
@@ -36,6 +36,8 @@ CPU_ROWS = {
     "relay-large": Row("Relay, 400 KB", Work(LARGE), 1.6, {"LiteLLM": 25, "Portkey": 4}),
     "stream": Row("Relay, 500-event stream", STREAM, 1.5, {"LiteLLM": 30}),
     "translated": Row("The same, from OpenAI", TRANSLATED, 4, {"LiteLLM": 100}),
+    "paced": Row("Relay, an event at a time", replace(STREAM, cue=PACED)),
+    "paced-translated": Row("The same, from OpenAI", replace(TRANSLATED, cue=PACED)),
     "advisor": Row("Advisor round, 2 KB", ADVISED, 6, {"LiteLLM": 20}),
     "advisor-large": Row("Advisor round, 400 KB", replace(ADVISED, size=LARGE), 6, {"LiteLLM": 10}),
 }
@@ -131,7 +133,8 @@ def main():
     print(
         f"\nCPU is per request, for the whole process tree, with {CLIENTS} requests in flight."
         "\nsecondchair checks key, budget, rate and policy, and writes its ledger and log."
-        "\nThe mock sends a stream in one burst, an HTTP chunk to an event."
+        "\nThe mock sends a stream in one burst, an HTTP chunk to an event,"
+        f" or else an event every {duration(GAP)}."
         "\nFor the first token it pauses"
         f" {duration(PAUSE)} after that token.\nFor the translated and advisor rows, the bare"
         " relay makes one untranslated call of the same size."

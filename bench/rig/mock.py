@@ -12,7 +12,7 @@ from functools import cache
 import uvloop
 from aiohttp import web
 
-from bench.rig.work import ADVICE, CONSULT, LONG, PAUSE, SHORT, SLOW, tokens
+from bench.rig.work import ADVICE, CONSULT, GAP, LONG, PACED, PAUSE, SHORT, SLOW, tokens
 
 _STREAM = re.compile(rb'"stream": ?true')
 _USAGE = {"input_tokens": 500, "output_tokens": 20}
@@ -21,7 +21,7 @@ _USAGE = {"input_tokens": 500, "output_tokens": 20}
 def _cue(body):
     """What to say: a cue's tokens, the ADVICE, or for each CONSULT a call to the advisor."""
     if CONSULT.encode() not in body:
-        return next((cue for cue in (SHORT, LONG, SLOW) if cue.encode() in body), SHORT)
+        return next((cue for cue in (SHORT, LONG, PACED, SLOW) if cue.encode() in body), SHORT)
     if b'"tools":' not in body:
         return ADVICE
     return CONSULT if body.count(ADVICE.encode()) < body.count(CONSULT.encode()) else SHORT
@@ -109,14 +109,14 @@ def serve(port, wires=WIRES):
         if content_type != "application/json":
             # Each event is an HTTP chunk of its own, as it is from a real server.
             frames = [b"%x\r\n%b\r\n" % (len(frame), frame) for frame in frames]
-        return {"content-type": content_type}, b"".join(frames), len(b"".join(frames[:3]))
+        return {"content-type": content_type}, frames, b"".join(frames)
 
     async def answer(request):
         nonlocal calls
         calls += 1
         body = await request.read()
         cue, stream = _cue(body), bool(_STREAM.search(body))
-        headers, data, first_token = reply(request.path, cue, stream)
+        headers, frames, data = reply(request.path, cue, stream)
         if cue == SLOW and not stream:
             await asyncio.sleep(PAUSE)
         if headers["content-type"] == "application/json":
@@ -124,9 +124,14 @@ def serve(port, wires=WIRES):
         response = web.StreamResponse(headers=headers)
         await response.prepare(request)
         if cue == SLOW:
-            request.transport.write(data[:first_token])
+            request.transport.write(b"".join(frames[:3]))
             await asyncio.sleep(PAUSE)
-            data = data[first_token:]
+            data = b"".join(frames[3:])
+        elif cue == PACED:
+            for frame in frames[:-1]:
+                request.transport.write(frame)
+                await asyncio.sleep(GAP)
+            data = frames[-1]
         request.transport.write(data)
         return response
 

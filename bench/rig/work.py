@@ -10,15 +10,16 @@ ADVISOR = "claude-opus-4-8"
 OPEN_MODEL = "open-model"
 
 # The last user message tells the mock how to answer.
-SHORT, LONG, SLOW, CONSULT = (
-    "Answer briefly!",
-    "Answer at length!",
-    "Take your time!",
-    "Get advice!",
-)
+SHORT = "Answer briefly!"
+LONG = "Answer at length!"
+PACED = "Answer word by word!"
+SLOW = "Take your time!"
+CONSULT = "Get advice!"
 ADVICE = "Check the empty list first, since the loop reads one item too many."
 PAUSE = 0.05
 """Seconds between the first token of a SLOW answer and the rest."""
+GAP = 0.002
+"""Seconds between the events of a PACED answer, which is the LONG one as a model gives it."""
 
 _WORDS = [
     "value",
@@ -39,7 +40,7 @@ _WORDS = [
 
 def tokens(cue):
     """The answer's pieces. They all differ, since LiteLLM takes repeats for a fault."""
-    return [f"{_WORDS[n % len(_WORDS)]}{n} " for n in range(500 if cue == LONG else 20)]
+    return [f"{_WORDS[n % len(_WORDS)]}{n} " for n in range(500 if cue in (LONG, PACED) else 20)]
 
 
 @dataclass(frozen=True)
