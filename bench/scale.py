@@ -8,7 +8,8 @@ import os
 import random
 import resource
 import time
-from dataclasses import dataclass
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, replace
 from functools import partial
 from statistics import median, quantiles
 
@@ -189,39 +190,62 @@ def streams(seconds):
     )
 
 
-def neighbours(seconds):
-    small, large = Work(), Work(4_000_000, CONSULT, advisor=True)
+def _waits(url, work, pause, seconds):
+    """How long each request takes, sent one after another."""
 
-    async def waits(running, beside):
-        async def post(work, body):
-            began = time.perf_counter()
-            async with session.post("/v1/messages", data=body, headers=work.headers) as response:
+    async def repeat(session):
+        body, took = work.body(work.model), []
+        until = time.perf_counter() + seconds
+        while (began := time.perf_counter()) < until:
+            async with session.post("/v1/messages", data=body) as response:
                 work.check(response.status, await response.read())
-            return time.perf_counter() - began
+            took.append(time.perf_counter() - began)
+            await asyncio.sleep(pause)
+        return took
 
-        async def repeat(work, pause):
-            body, took = work.body(EXECUTOR), []
-            until = time.perf_counter() + 3 * seconds
-            while time.perf_counter() < until:
-                took.append(await post(work, body))
-                await asyncio.sleep(pause)
-            return took
+    async def connect():
+        async with aiohttp.ClientSession(url, headers=work.headers) as session:
+            return await repeat(session)
 
-        async with aiohttp.ClientSession(running.url) as session:
-            others = [repeat(beside, 0.05)] if beside else []
-            *_, took = await asyncio.gather(*others, repeat(small, 0.002))
+    return uvloop.run(connect())
+
+
+def neighbours(seconds):
+    def waits(running, beside):
+        # In a process of its own, since sending a large body holds up a client too.
+        with ProcessPoolExecutor(1) as pool:
+            other = beside and pool.submit(_waits, running.url, beside, 0.05, 3 * seconds + 2)
+            _waits(running.url, Work(), 0.002, 2)  # The price list loads, and the body is made.
+            took = _waits(running.url, Work(), 0.002, 3 * seconds)
+            assert not other or len(other.result()) > 1
         return median(took), quantiles(took, n=100)[-1]
 
+    large = Work(4_000_000)
+    cases = {
+        "alone": None,
+        "beside 4 MB relays": large,
+        "beside 4 MB translations": replace(large, **ROUTES["translated"]),
+        "beside 4 MB advisor rounds": replace(large, **ROUTES["advisor round"]),
+        "beside 30 MB advisor rounds": replace(large, size=30_000_000, **ROUTES["advisor round"]),
+    }
     table = []
-    with Running(Mock()) as mock, Running(Keyed(), mock) as ours:
-        cases = {
-            "alone": None,
-            "beside 4 MB relays": Work(large.size),
-            "beside 4 MB advisor rounds": large,
-        }
+    with (
+        Running(Mock()) as mock,
+        Running(Keyed(), mock) as ours,
+        Running(BareRelay(), mock) as bare,
+    ):
         for title, beside in cases.items():
-            middle, worst = map(duration, uvloop.run(waits(ours, beside)))
-            table.append({"A 2 KB request": title, "Median": middle, "99th percentile": worst})
+            middle, worst = waits(ours, beside)
+            _, floor = waits(bare, beside and Work(beside.size))
+            table.append(
+                {
+                    "A 2 KB request": title,
+                    "Median": duration(middle),
+                    "99th percentile": duration(worst),
+                    "Bare relay's": duration(floor),
+                    "Ratio": f"{worst / floor:.1f}",
+                }
+            )
     print_table(table)
 
 

@@ -15,6 +15,7 @@ from aiohttp import web
 from bench.rig.work import ADVICE, CONSULT, GAP, LONG, PACED, PAUSE, SHORT, SLOW, tokens
 
 _STREAM = re.compile(rb'"stream": ?true')
+_NEAR = 32 * 1024
 _USAGE = {"input_tokens": 500, "output_tokens": 20}
 
 
@@ -25,6 +26,15 @@ def _cue(body):
     if b'"tools":' not in body:
         return ADVICE
     return CONSULT if body.count(ADVICE.encode()) < body.count(CONSULT.encode()) else SHORT
+
+
+async def _ends(request):
+    """All that matters is near an end, and to search the rest would hold up other requests."""
+    head, tail = b"", b""
+    async for chunk in request.content.iter_any():
+        room = _NEAR - len(head)
+        head, tail = head + chunk[:room], (tail + chunk[room:][-_NEAR:])[-_NEAR:]
+    return head + tail
 
 
 def _pieces(cue):
@@ -114,7 +124,7 @@ def serve(port, wires=WIRES):
     async def answer(request):
         nonlocal calls
         calls += 1
-        body = await request.read()
+        body = await _ends(request)
         cue, stream = _cue(body), bool(_STREAM.search(body))
         headers, frames, data = reply(request.path, cue, stream)
         if cue == SLOW and not stream:

@@ -11,6 +11,7 @@ from msgspec import Raw
 
 from secondchair.engine.caller import Caller
 from secondchair.engine.history import History
+from secondchair.engine.pacing import give_way
 from secondchair.engine.sealing import Sealer, SealError
 from secondchair.engine.tool import Exchange, ServerTool
 from secondchair.policy.plan import Plan, Target
@@ -101,6 +102,7 @@ class Turn:
     async def ask(self, target: Target, role: Role, body: Json, betas: tuple[str, ...]) -> Events:
         """One model call, metered in the record whether it ends, fails or is abandoned."""
         record = self.record
+        await give_way(record)
         metered = ModelCall(role, target.model, target.upstream, record.now())
         record.calls.append(metered)
         call = self._call(target, body, betas, MESSAGES)

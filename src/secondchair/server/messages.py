@@ -6,6 +6,7 @@ from aiohttp import web
 
 from secondchair.engine import loop
 from secondchair.engine.engine import Engine
+from secondchair.engine.pacing import give_way
 from secondchair.engine.turn import Turn
 from secondchair.server.relay import relay_message, relay_other
 from secondchair.server.tap import Tap
@@ -26,8 +27,10 @@ async def messages(visit: Visit, engine: Engine) -> web.StreamResponse:
     request, upstream = plan.request, engine.upstreams[plan.executor.upstream]
 
     if plan.local or not isinstance(upstream, MessagesUpstream):
+        await give_way(record)
         return await _run(visit, engine.start(plan, caller, record, query=query))
     if request.notable:
+        await give_way(record)
         turn = engine.start(plan, caller, record, query=query)
         if turn.history.rewritten:
             return await _run(visit, turn)
@@ -64,6 +67,7 @@ async def messages(visit: Visit, engine: Engine) -> web.StreamResponse:
 
 def _request(visit: Visit, engine: Engine, data: bytes) -> Request:
     endpoint, betas, depth = visit.http.path, visit.betas, visit.config.limits.json_depth
+    visit.record.size = len(data)
     # A turn that runs here reads every message anyway, and one with an advisor most likely will.
     likely_relayed = engine.can_relay and ADVISOR_BETA not in betas
     if likely_relayed and is_promising(data) and (body := skim(data, depth)):

@@ -85,6 +85,8 @@ class Record(Struct, gc=False):
     """The advisor's model, if the request declared the tool."""
     advised: float = 0.0
     """The share of the request that an earlier consultation has read already."""
+    size: int = 0
+    """Of the body, in bytes."""
     stream: bool = False
     route: dict[str, str] = field(default_factory=dict)
     decisions: list[Decision] = field(default_factory=list)
