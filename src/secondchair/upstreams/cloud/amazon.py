@@ -1,30 +1,11 @@
-"""Signing in to AWS: botocore finds the credentials, and Signature Version 4 is computed here.
+"""Signing in to AWS: botocore finds the credentials, and signs with them."""
 
-botocore's signer builds a request object and derives the day's key anew for every call, which
-costs as much as relaying a small request.
-"""
-
-import hashlib
-import hmac
-import time
 from collections.abc import Mapping
-from functools import lru_cache
-from typing import Any, Protocol
-from urllib.parse import quote
-
-from yarl import URL
+from typing import Any
 
 from secondchair.config.clouds import AmazonSettings
 from secondchair.upstreams.cloud.credentials import Key, Network, Renewed, SignIn, need
 from secondchair.upstreams.cloud.platform import required
-
-ALGORITHM = "AWS4-HMAC-SHA256"
-
-
-class Credentials(Protocol):
-    access_key: str
-    secret_key: str
-    token: str | None
 
 
 def region_of(upstream: str, settings: AmazonSettings) -> str:
@@ -47,10 +28,9 @@ class _Chain:
         self._network = Network(settings)
         self._found: Any = None
 
-    def current(self) -> Credentials:
+    def current(self) -> Any:
         self._found = self._found or self._find()
-        credentials: Credentials = self._found.get_frozen_credentials()
-        return credentials
+        return self._found.get_frozen_credentials()
 
     def _find(self) -> Any:
         from botocore.config import Config
@@ -78,43 +58,16 @@ class _Chain:
 class SigV4:
     method = "the AWS credential chain"
 
-    def __init__(self, chain: Renewed[Credentials], region: str, service: str) -> None:
+    def __init__(self, chain: Renewed[Any], region: str, service: str) -> None:
         self._chain = chain
-        self._scope = f"{region}/{service}/aws4_request"
+        self._region, self._service = region, service
 
     async def headers(self, url: str, headers: Mapping[str, str], data: bytes) -> Mapping[str, str]:
-        """`headers` has lower-case names, and the query of `url` is in canonical form."""
         credentials = await self._chain.get()
-        moment = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
-        host, target = _canonical(url)
-        added = {"host": host, "x-amz-date": moment}
-        if credentials.token:
-            added["x-amz-security-token"] = credentials.token
-        signed = sorted({**headers, **added}.items())
-        names = ";".join([name for name, _ in signed])
-        lines = "".join([f"{name}:{' '.join(value.split())}\n" for name, value in signed])
-        request = f"POST\n{target}\n{lines}\n{names}\n{hashlib.sha256(data).hexdigest()}"
-        scope = f"{moment[:8]}/{self._scope}"
-        digest = hashlib.sha256(request.encode(errors="surrogateescape")).hexdigest()
-        statement = f"{ALGORITHM}\n{moment}\n{scope}\n{digest}".encode()
-        signature = hmac.digest(_day_key(credentials.secret_key, scope), statement, "sha256").hex()
-        added["authorization"] = (
-            f"{ALGORITHM} Credential={credentials.access_key}/{scope},"
-            f" SignedHeaders={names}, Signature={signature}"
-        )
-        return added
+        # The chain has imported these by now, on its thread.
+        from botocore.auth import SigV4Auth
+        from botocore.awsrequest import AWSRequest
 
-
-@lru_cache(256)
-def _canonical(url: str) -> tuple[str, str]:
-    """The host, and the lines for the path and the query. AWS encodes the path a second time."""
-    parts = URL(url, encoded=True)
-    return parts.host_port_subcomponent or "", f"{quote(parts.raw_path)}\n{parts.raw_query_string}"
-
-
-@lru_cache(16)
-def _day_key(secret_key: str, scope: str) -> bytes:
-    key = f"AWS4{secret_key}".encode()
-    for part in scope.split("/"):
-        key = hmac.digest(key, part.encode(), "sha256")
-    return key
+        request = AWSRequest("POST", url, headers, data)
+        SigV4Auth(credentials, self._service, self._region).add_auth(request)
+        return {name.lower(): value for name, value in request.headers.items()}
