@@ -258,14 +258,28 @@ def test_a_reply_waits_for_a_database_that_is_away(replicas, postgres, model):
     assert said(talk.turn("And now?")) == ["OK."]
 
 
+def restored(gateway, sample):
+    with closing(sqlite3.connect(gateway.state_dir / "secondchair.db")) as database:
+        database.executescript(Path(__file__).with_name(sample).read_text())
+    talk = Talk(gateway.client)
+    talk.id = list(talk.sessions.list())[-1].id
+    return talk
+
+
+def test_a_stored_session_that_was_compacted_goes_on(start_gateway, fake_anthropic, model):
+    talk = restored(start_gateway(settings(fake_anthropic), env=SEALING_KEY), "format_2.sql")
+    assert said(talk.turn("And now?")) == ["OK."]
+    [seen] = model.requests
+    assert re.search("(?s)In short: <0> <1>.*<3> long.*And now", seen.prompt)
+    assert "<0> long" not in seen.prompt
+    assert of_type(talk.history(), "user.message")[0].content[0].text.startswith("<0> long")
+
+
 def test_a_session_stored_by_the_first_release_goes_on(start_gateway, fake_anthropic, model):
     """format_1.sql holds a session that has had redacted advice and waits on a custom call."""
     gateway = start_gateway(settings(fake_anthropic), env=SEALING_KEY)
-    with closing(sqlite3.connect(gateway.state_dir / "secondchair.db")) as database:
-        database.executescript(Path(__file__).with_name("format_1.sql").read_text())
-    talk = Talk(gateway.client)
-    old = list(talk.sessions.list())[-1]
-    talk.id = old.id
+    talk = restored(gateway, "format_1.sql")
+    old = talk.retrieve()
 
     assert gateway.client.beta.agents.retrieve(old.agent.id).system == "Be exact."
     assert gateway.client.beta.environments.retrieve(old.environment_id).name == "here"
