@@ -262,6 +262,14 @@ def test_the_advisor_and_its_blocks_need_the_beta_flag(sent):
     assert "Input tag" not in message
 
 
+def test_a_bad_pair_offers_first_the_advisors_that_the_arrangement_allows():
+    message = refused(with_tools(advisor_tool("claude-haiku-4-5"))).message
+    usable, _, barred = message.partition("With 30-day retention, also:")
+    assert ADVISOR in usable.partition("Valid advisors:")[2]
+    assert "claude-fable-5-2" in barred
+    assert "fable" not in usable
+
+
 def test_a_bad_pair_lists_the_valid_advisors_and_an_unknown_model_is_not_refused():
     message = refused(
         body(model="claude-fable-5-2", tools=[advisor_tool()]), retention="efs"

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 
 from secondchair.catalog import Catalog, Feature, Model, load_catalog
 from secondchair.policy import uses
-from secondchair.policy.finding import Edit, Finding, JsonPath
+from secondchair.policy.finding import Edit, Finding, JsonPath, unexcused
 from secondchair.policy.uses import Use
 from secondchair.wire.errors import SetupError
 from secondchair.wire.request import Located, Request
@@ -118,9 +118,15 @@ class Rules:
     ) -> list[Finding]:
         if not executor or not advisor or executor.pairs_with(advisor) is not False:
             return []
-        valid = ", ".join(model.id for model in self.catalog.advisors_for(executor))
+        valid = self.catalog.advisors_for(executor)
+        barred = [each.id for each in valid if unexcused(self.judge_model((), each.id, each))]
+        if usable := [each.id for each in valid if each.id not in barred]:
+            fix = f"Valid advisors: {', '.join(usable)}."
+        else:
+            fix = f"It takes no advisor under {self.retention}: change the executor."
+        if barred:
+            fix += f" With 30-day retention, also: {', '.join(barred)}."
         reason = f"{advisor.id} cannot advise {executor.id}."
-        fix = f"Valid advisors: {valid}." if valid else "It takes no advisor: change the executor."
         return [Finding("invalid_pair", path, reason, self.catalog.cite(executor.source), fix)]
 
     def _verdict(self, feature: Feature) -> str:
