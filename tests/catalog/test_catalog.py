@@ -122,6 +122,7 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
         ("models = 3", "models: Expected `object`"),
         ("[models]\nhouse = 3", "models.house: Expected `object`"),
         ("[platforms.vertex]\nopaque_names = '('", "no regular expression"),
+        ("[features.files]\nblocks = ['tool_reference']", "cannot mark a feature"),
         ("[models.house", "Correct the TOML"),
         ("[models.house]".encode("utf-16"), "not UTF-8"),
     ],

@@ -6,6 +6,8 @@ from functools import partial
 
 import pytest
 
+from secondchair.wire.codec import MAX_DEPTH, encode
+from secondchair.wire.skim import skim
 from tests.clients.isolated import INSTALLED, run
 from tests.harness import Reply, call, thinking
 from tests.harness.fake_openai import FakeCompatible
@@ -38,7 +40,7 @@ def test_a_tool_loop_finishes(claude, model, tmp_path):
     assert "The key is under the mat." in second.prompt
 
 
-def test_web_search_is_run_by_the_gateway(claude, model, search):
+def test_web_search_is_run_by_the_gateway(claude, upstream, model, search):
     search.results = [Found("https://towers.example/a", "Towers", "The tower is 330 metres tall.")]
     model.queue(
         MODEL,
@@ -58,6 +60,8 @@ def test_web_search_is_run_by_the_gateway(claude, model, search):
     assert "The tower is 330 metres tall." in searched.prompt
     assert "https://towers.example/a" in last.prompt
     assert "It stands 330 metres high." in last.prompt
+    # Its conversations are the long ones, so they must be of the kind that is relayed unread.
+    assert upstream.kind == "openai" or skim(encode({"messages": last.body["messages"]}), MAX_DEPTH)
 
 
 def test_its_default_model_never_leaves_and_it_moves_to_one_that_may(claude, model, gateway):

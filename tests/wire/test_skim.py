@@ -13,6 +13,7 @@ from tests.harness import EXECUTOR
 
 LONG = 'A "long" line, naïve 😀\n' * 1000
 FILE = {"type": "document", "source": {"type": "file", "file_id": "file_1"}}
+LOADED = {"type": "tool_reference", "tool_name": "read"}
 MARKER = {"type": "ephemeral", "ttl": "1h"}
 
 
@@ -25,6 +26,7 @@ def conversation(content=LONG, arguments=None, **fields):
     answer = {"tool_use_id": "toolu_1", "type": "tool_result", "content": content}
     messages = [
         {"role": "user", "content": "Café?"},
+        {"role": "system", "content": "Be quick.", "output_config": {"effort": "low"}},
         {"role": "assistant", "content": asked},
         {"role": "user", "content": [{**answer, "is_error": False, "cache_control": MARKER}]},
     ]
@@ -39,7 +41,9 @@ def nested(depth):
     return json.loads('{"a":' * depth + "1" + "}" * depth)
 
 
-@pytest.mark.parametrize("content", [LONG, [{"type": "text", "text": LONG}]], ids=["text", "list"])
+@pytest.mark.parametrize(
+    "content", [LONG, [{"type": "text", "text": LONG}, LOADED]], ids=["text", "list"]
+)
 def test_an_agents_conversation_is_skimmed_and_opens_as_it_reads(content):
     data = conversation(content, system="Be brief.", metadata={"user_id": "u"}, stream=True)
     request = Request.of(skim(data), raw=data)
@@ -67,6 +71,7 @@ UNUSUAL = {
     "a second list of messages": swapped(b'"max_tokens"', b'"messages":[],"max_tokens"'),
     "a repeated key in an input": swapped(b'{"n":', b'{"n":0,"n":'),
     "a repeated key in a field": swapped(b'"model"', b'"metadata":{"a":1,"a":2},"model"'),
+    "a file behind a reference": conversation([{**LOADED, "source": FILE["source"]}]),
     "nested text with no type": conversation([{"text": LONG}]),
     "a call made by code": swapped(b'"name"', b'"caller":{"type":"code_execution"},"name"'),
     "an id that needs mapping": swapped(b'"id":"toolu_1"', b'"id":"call:1"'),

@@ -5,6 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from secondchair.wire.shapes import ROUTINE_BLOCKS
+
 Verdict = Literal["yes", "qualified", "no", "unknown"]
 
 
@@ -46,6 +48,10 @@ class Feature(_Entry, frozen=True, kw_only=True):
     blocks: tuple[str, ...] = ()
     betas: tuple[str, ...] = ()
     """Taken out with the feature. A flag alone marks nothing."""
+
+    def __post_init__(self) -> None:
+        for kind in ROUTINE_BLOCKS.intersection(self.blocks):
+            raise ValueError(f"A {kind} block cannot mark a feature, since none is looked at")
 
     @property
     def filters(self) -> bool:

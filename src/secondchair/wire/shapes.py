@@ -157,6 +157,7 @@ class CreateHead(Head, kw_only=True, gc=False):
 
 # Routine blocks are those that every platform takes as they are and that can hide no feature.
 # Most messages hold nothing else, and one pass in C proves it.
+ROUTINE_BLOCKS = frozenset({"text", "thinking", "tool_use", "tool_result", "tool_reference"})
 
 
 class _RoutineText(Struct, tag="text", gc=False):
@@ -184,13 +185,13 @@ class _RoutineCall(Struct, tag="tool_use", gc=False):
     caller: _Direct | None = None
 
 
-class _NestedText(Text, gc=False):
-    citations: None = None
+class _RoutineReference(Struct, tag="tool_reference", gc=False):
+    pass
 
 
 class _RoutineResult(Struct, tag="tool_result", gc=False):
     tool_use_id: str
-    content: str | list[_NestedText] | None = None
+    content: str | list[_RoutineText | _RoutineReference] | None = None
 
 
 class RoutineMessage(Struct, gc=False):

@@ -34,18 +34,14 @@ class _Direct(_Part):
     type: Literal["direct"]
 
 
-class _Worded(_Part, kw_only=True):
+class _Text(_Part, tag="text"):
     text: Raw
     citations: UnsetType | None = UNSET
     cache_control: _Marker | UnsetType = UNSET
 
 
-class _Text(_Worded, tag="text"):
-    pass
-
-
-class _NestedText(_Worded):
-    type: Literal["text"]  # Outside a union, a tag could be left out.
+class _Reference(_Part, tag="tool_reference"):
+    tool_name: str
 
 
 class _Thinking(_Part, tag="thinking"):
@@ -68,9 +64,14 @@ class _Result(_Part, tag="tool_result"):
     cache_control: _Marker | UnsetType = UNSET
 
 
+class _Output(_Part):
+    effort: str
+
+
 class _Message(_Part):
     role: Literal["user", "assistant", "system"]
     content: str | list[_Text | _Thinking | _Call | _Result]
+    output_config: _Output | UnsetType = UNSET
 
 
 _HEAD = (
@@ -83,7 +84,7 @@ _Body: Any = msgspec.defstruct(
     bases=(_Part,),
 )
 _BODY = msgspec.json.Decoder(_Body)
-_TEXTS = msgspec.json.Decoder(list[_NestedText])
+_NESTED = msgspec.json.Decoder(list[_Text | _Reference])
 _FIELDS = {name for part in _Part.__subclasses__() for name in part.__struct_fields__}
 
 
@@ -122,12 +123,12 @@ def _whole(data: bytes | Raw, decoder: "msgspec.json.Decoder[T]") -> T:
 
 
 def _inputs(messages: list[_Message]) -> list[Raw]:
-    """Raises ValueError if a tool's result holds anything but text."""
+    """Raises ValueError if a tool's result holds anything that is not routine."""
     inputs = []
     for message in messages:
         for block in () if type(message.content) is str else message.content:
             if type(block) is _Call:
                 inputs.append(block.input)
             elif type(block) is _Result and memoryview(block.content)[0] != _QUOTE:
-                _whole(block.content, _TEXTS)
+                _whole(block.content, _NESTED)
     return inputs
