@@ -40,7 +40,7 @@ def test_a_tool_loop_finishes(claude, model, tmp_path):
     assert "The key is under the mat." in second.prompt
 
 
-def test_web_search_is_run_by_the_gateway(claude, upstream, model, search):
+def test_web_search_is_run_by_the_gateway(claude, platform, model, search):
     search.results = [Found("https://towers.example/a", "Towers", "The tower is 330 metres tall.")]
     model.queue(
         MODEL,
@@ -61,7 +61,7 @@ def test_web_search_is_run_by_the_gateway(claude, upstream, model, search):
     assert "https://towers.example/a" in last.prompt
     assert "It stands 330 metres high." in last.prompt
     # Its conversations are the long ones, so they must be of the kind that is relayed unread.
-    assert upstream.kind == "openai" or skim(encode({"messages": last.body["messages"]}), MAX_DEPTH)
+    assert platform.kind == "openai" or skim(encode({"messages": last.body["messages"]}), MAX_DEPTH)
 
 
 def test_its_default_model_never_leaves_and_it_moves_to_one_that_may(claude, model, gateway):
