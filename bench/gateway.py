@@ -110,7 +110,7 @@ def main():
     )
     parser.add_argument("--no-peers", action="store_true", help="only ours and the bare relay")
     parser.add_argument("--seconds", type=float, default=1.5, help="of load for each sample")
-    parser.add_argument("--repeats", type=int, default=3, help="samples; the median is shown")
+    parser.add_argument("--repeats", type=int, default=5, help="samples; the median is shown")
     options = parser.parse_args()
 
     subjects = [OURS, FLOOR, *([] if options.no_peers else PEERS)]

@@ -25,15 +25,17 @@ def transcript(prompt: Json, exchanges: Mapping[str, Exchange]) -> list[Json]:
     # A round's own results were not there yet when the advisor was asked, so they follow it.
     held: list[Block] = []
     for message in prompt["messages"]:
-        content = blocks_of(message["content"])
-        if message["role"] == "assistant":
-            if held:
-                quote.results(held, exchanges)
-                held = []
-        elif not exchanges.keys().isdisjoint(map(answered_id, content)):
-            held += [block for block in content if answered_id(block) in exchanges]
-            content = [block for block in content if answered_id(block) not in exchanges]
-        quote.section(_SPEAKERS[message["role"]], content)
+        role, content = message["role"], message["content"]
+        if held and role == "assistant":
+            quote.results(held, exchanges)
+            held = []
+        if isinstance(content, list) and role != "assistant":
+            for block in content:
+                if answered_id(block) in exchanges:
+                    held += [each for each in content if answered_id(each) in exchanges]
+                    content = [each for each in content if answered_id(each) not in exchanges]
+                    break
+        quote.section(_SPEAKERS[role], content)
     quote.ask()
     return quote.messages
 
@@ -42,21 +44,25 @@ class _Quote:
     def __init__(self, prompt: Json) -> None:
         self.messages: list[Json] = []
         self._lines: list[str] = []
-        self.section("instructions", blocks_of(prompt.get("system")))
+        self.section("instructions", prompt.get("system"))
         if tools := prompt.get("tools"):
             shown = [{key: tool[key] for key in _TOOL_FIELDS if key in tool} for tool in tools]
-            self.section("tools", [text(_json(shown))])
+            self.section("tools", _json(shown))
         self._opening = ["\n".join(self._lines)] if self._lines else []
 
-    def section(self, tag: str, content: list[Block]) -> None:
-        if content:
-            self._lines.append(f"<quoted:{tag}>")
-            for block in content:
-                if block["type"] == "compaction" and block.get("content") and tag == "executor":
-                    # The executor no longer sees what came before its summary.
-                    self.messages, self._lines = [], [*self._opening, f"<quoted:{tag}>"]
-                self._block(block)
-            self._lines.append(f"</quoted:{tag}>")
+    def section(self, tag: str, content: str | list[Block] | None) -> None:
+        if not content:
+            return
+        if isinstance(content, str):
+            self._tagged(tag, content)
+            return
+        self._lines.append(f"<quoted:{tag}>")
+        for block in content:
+            if block["type"] == "compaction" and block.get("content") and tag == "executor":
+                # The executor no longer sees what came before its summary.
+                self.messages, self._lines = [], [*self._opening, f"<quoted:{tag}>"]
+            self._block(block)
+        self._lines.append(f"</quoted:{tag}>")
 
     def results(self, results: list[Block], exchanges: Mapping[str, Exchange]) -> None:
         asked: list[Block] = []

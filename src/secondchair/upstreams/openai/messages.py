@@ -5,7 +5,6 @@ same beginning, which is what the servers' prompt caches need.
 """
 
 import re
-from collections.abc import Iterator
 from itertools import groupby
 from operator import itemgetter
 
@@ -44,11 +43,13 @@ class Conversation:
         self._end_user_message()
 
     def _end_user_message(self) -> None:
+        if not self._unsent:
+            return
         parts, self._unsent = self._unsent, []
-        if any(isinstance(part, dict) for part in parts):
+        if dict in map(type, parts):
             content = [{"type": "text", "text": p} if isinstance(p, str) else p for p in parts]
             self.messages.append({"role": "user", "content": content})
-        elif parts:
+        else:
             self.messages.append({"role": "user", "content": _joined(parts)})
 
     def _user(self, blocks: list[Block]) -> None:
@@ -100,7 +101,7 @@ class Conversation:
             else:
                 self._changed(f"{reportable(kind)} block removed")
         message: Json = {"role": "assistant", "content": "".join(texts)}
-        if reasoning := "\n\n".join(filter(None, thoughts)):
+        if reasoning := thoughts and "\n\n".join(filter(None, thoughts)):
             # vLLM and Ollama read the first name, llama.cpp the second.
             message["reasoning"] = message["reasoning_content"] = reasoning
         if calls:
@@ -168,16 +169,20 @@ class Conversation:
         return f"[The {what} that was here cannot be shown to you. Say so if it matters.]"
 
 
-def _in_force(messages: list[Json]) -> Iterator[Json]:
+def _in_force(messages: list[Json]) -> list[Json]:
     """Without the system messages that a later user message has cleared."""
     users = (n for n in reversed(range(len(messages))) if messages[n]["role"] == "user")
     last_user = next(users, 0)
-    for index, message in enumerate(messages):
-        if index < last_user and message.get("clear_at") == "next_user_message":
-            lasting = [block for block in blocks_of(message["content"]) if block["type"] != "text"]
-            yield {**message, "content": lasting}
-        else:
-            yield message
+    earlier = [
+        _cleared(each) if each.get("clear_at") == "next_user_message" else each
+        for each in messages[:last_user]
+    ]
+    return earlier + messages[last_user:]
+
+
+def _cleared(message: Json) -> Json:
+    lasting = [block for block in blocks_of(message["content"]) if block["type"] != "text"]
+    return {**message, "content": lasting}
 
 
 def _call(block: Block) -> Json:
