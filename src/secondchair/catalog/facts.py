@@ -50,8 +50,8 @@ class Feature(_Entry, frozen=True, kw_only=True):
     """Taken out with the feature. A flag alone marks nothing."""
 
     def __post_init__(self) -> None:
-        for kind in ROUTINE_BLOCKS.intersection(self.blocks):
-            raise ValueError(f"A {kind} block cannot mark a feature, since none is looked at")
+        if routine := ROUTINE_BLOCKS.intersection(self.blocks):
+            raise ValueError(f"A {min(routine)} block passes unread, and so cannot mark a feature")
 
     @property
     def filters(self) -> bool:

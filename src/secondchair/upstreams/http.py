@@ -99,7 +99,8 @@ class Http:
         self, name: str, settings: HttpSettings, base_url: str, *, self_hosted: bool = False
     ) -> None:
         self.base_url = base_url.rstrip("/")
-        self._reuses = not self_hosted  # Only its first reply tells which server that is.
+        # Some self-hosted servers drop connections, and only a reply tells which one this is.
+        self._reuses = not self_hosted
         self._idle, self._total = settings.idle_timeout, settings.total_timeout
         url = URL(base_url)
         self._proxy = URL(proxy) if (proxy := settings.proxy or _ambient_proxy(url)) else None
