@@ -47,13 +47,16 @@ class Outline(NamedTuple):
 
 def outline_of(rules: Rules, request: Request) -> Outline | None:
     body = request.body
-    if not _DECISIVE_FIELDS.isdisjoint(body) or rules.judge_body(request):
+    if not _DECISIVE_FIELDS.isdisjoint(body):
         return None
     if request.notable and any(path[0] != "tools" for path, _ in request.definitions()):
         return None
     tools = body.get("tools") or ()
     fields = b"{}" if all(map(uses.is_plain, tools)) else _tool_fields(body)
-    return Outline(body["model"], ADVISOR_BETA in request.betas, fields) if fields else None
+    # The history is judged last, since `Draft` judges it again if there is no outline.
+    if not fields or rules.judge_body(request):
+        return None
+    return Outline(body["model"], ADVISOR_BETA in request.betas, fields)
 
 
 def _tool_fields(body: Json) -> bytes | None:

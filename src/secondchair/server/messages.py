@@ -26,16 +26,15 @@ async def messages(visit: Visit, engine: Engine) -> web.StreamResponse:
     plan = engine.plan(_request(visit, engine, await visit.read()), caller, record)
     request, upstream = plan.request, engine.upstreams[plan.executor.upstream]
 
-    if plan.local or not isinstance(upstream, MessagesUpstream):
-        await give_way(record)
-        return await _run(visit, engine.start(plan, caller, record, query=query))
-    if request.notable:
+    relays = isinstance(upstream, MessagesUpstream) and not plan.local
+    if request.notable or not relays:
         await give_way(record)
         turn = engine.start(plan, caller, record, query=query)
-        if turn.history.rewritten:
+        if turn.history.rewritten or not relays:
             return await _run(visit, turn)
         del turn
 
+    assert isinstance(upstream, MessagesUpstream)
     call = Call(
         plan.executor,
         request.body,

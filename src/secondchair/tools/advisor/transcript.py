@@ -29,12 +29,10 @@ def transcript(prompt: Json, exchanges: Mapping[str, Exchange]) -> list[Json]:
         if held and role == "assistant":
             quote.results(held, exchanges)
             held = []
-        if isinstance(content, list) and role != "assistant":
-            for block in content:
-                if answered_id(block) in exchanges:
-                    held += [each for each in content if answered_id(each) in exchanges]
-                    content = [each for each in content if answered_id(each) not in exchanges]
-                    break
+        may_answer = role != "assistant" and isinstance(content, list)
+        if may_answer and not exchanges.keys().isdisjoint(map(answered_id, content)):
+            held += [block for block in content if answered_id(block) in exchanges]
+            content = [block for block in content if answered_id(block) not in exchanges]
         quote.section(_SPEAKERS[role], content)
     quote.ask()
     return quote.messages
