@@ -75,6 +75,8 @@ UNUSUAL = {
     "nested text with no type": conversation([{"text": LONG}]),
     "a call made by code": swapped(b'"name"', b'"caller":{"type":"code_execution"},"name"'),
     "an id that needs mapping": swapped(b'"id":"toolu_1"', b'"id":"call:1"'),
+    "an empty id": swapped(b'"id":"toolu_1"', b'"id":""'),
+    "an id that ends a line": swapped(b'"id":"toolu_1"', b'"id":"toolu_1\\n"'),
     "thinking with no signature": swapped(b"c2ln", b""),
     "a citation": swapped(b'"citations":null', b'"citations":[{"type":"x"}]'),
     "half a surrogate pair": swapped(b"Reading.", b"\\ud83d"),

@@ -28,7 +28,7 @@ CONTAINER_MARK = "container_sc_"
 SEAL_MARK = "sc1."
 
 CLIENT_CALL_ID = r"^[a-zA-Z0-9_-]+\Z"
-_is_client_call_id = re.compile(CLIENT_CALL_ID).match
+is_client_call_id = re.compile(CLIENT_CALL_ID).match
 
 
 def new_id(prefix: str) -> str:
@@ -42,7 +42,7 @@ def is_ours(value: object) -> bool:
 
 def portable_id(call_id: str) -> str:
     """A client call's id in the alphabet that Claude accepts; the same on every turn."""
-    if _is_client_call_id(call_id):
+    if is_client_call_id(call_id):
         return call_id
     import hashlib  # Slow to load, and `check` never gets here.
 

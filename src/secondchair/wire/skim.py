@@ -5,13 +5,13 @@ at. Here that text stays as the bytes that it came in, which takes little more t
 Skimming refuses nothing: whatever is at all unusual is left to `Request.read`.
 """
 
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgspec
-from msgspec import UNSET, Meta, Raw, Struct, UnsetType
+from msgspec import UNSET, Raw, Struct, UnsetType
 
 from secondchair.wire import shapes
-from secondchair.wire.blocks import CLIENT_CALL_ID
+from secondchair.wire.blocks import is_client_call_id
 from secondchair.wire.codec import Json, encode, read_object
 from secondchair.wire.errors import ApiError
 from secondchair.wire.request import LONG, Skimmed
@@ -50,7 +50,7 @@ class _Thinking(_Part, tag="thinking"):
 
 
 class _Call(_Part, tag="tool_use"):
-    id: Annotated[str, Meta(pattern=CLIENT_CALL_ID)]
+    id: shapes.Name
     name: str
     input: Raw
     caller: _Direct | UnsetType | None = UNSET
@@ -123,12 +123,15 @@ def _whole(data: bytes | Raw, decoder: "msgspec.json.Decoder[T]") -> T:
 
 
 def _inputs(messages: list[_Message]) -> list[Raw]:
-    """Raises ValueError if a tool's result holds anything that is not routine."""
-    inputs = []
+    """Raises ValueError if a call's id or a tool's result is not routine."""
+    ids, inputs = [], []
     for message in messages:
         for block in () if type(message.content) is str else message.content:
             if type(block) is _Call:
+                ids.append(block.id)
                 inputs.append(block.input)
             elif type(block) is _Result and memoryview(block.content)[0] != _QUOTE:
                 _whole(block.content, _NESTED)
+    if ids and not is_client_call_id("".join(ids)):
+        raise ValueError("an id needs mapping")
     return inputs
