@@ -6,10 +6,11 @@ import threading
 from contextlib import contextmanager
 
 import pytest
+from multidict import CIMultiDict
 
 from secondchair.config.upstreams import HttpSettings
 from secondchair.server.worker import run
-from secondchair.upstreams.http import Http
+from secondchair.upstreams.http import Http, onward
 from secondchair.wire.errors import ApiError
 from tests.harness.tls import PrivateCa
 
@@ -87,3 +88,20 @@ async def test_a_slow_reader_is_not_taken_for_a_silent_upstream():
         with pytest.raises(ApiError, match="idle timeout"):
             await reply.read()
         await http.aclose()
+
+
+async def test_a_backlog_is_given_out_in_pieces():
+    body = b"x" * 3_000_000
+    with answering_once(b"HTTP/1.1 200 OK\r\n" + FRAMINGS["sized"]([body]), None) as url:
+        http = Http("test", HttpSettings(kind="openai"), url)
+        reply, chunks = await http.request("GET", url, {}), []
+        while chunk := await asyncio.sleep(0.01) or await reply.read():
+            chunks.append(chunk)
+        await http.aclose()
+    assert b"".join(chunks) == body
+    assert max(map(len, chunks)) <= 256 * 1024
+
+
+def test_a_header_is_withheld_however_it_is_written():
+    headers = CIMultiDict([("TE", "a"), ("Via", "1"), ("te", "b"), ("hOsT", "c"), ("Via", "2")])
+    assert list(onward(headers).items()) == [("Via", "1"), ("Via", "2")]

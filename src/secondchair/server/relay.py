@@ -1,14 +1,11 @@
 """The upstream's bytes, back to the client. They are read only for usage and for breaches."""
 
-from collections.abc import Mapping
-
 from aiohttp import web
-from multidict import CIMultiDict
 
 from secondchair.server.tap import Tap
 from secondchair.server.visit import Visit
 from secondchair.upstreams.base import Reply, read_all
-from secondchair.upstreams.http import HOP_HEADERS
+from secondchair.upstreams.http import onward
 from secondchair.wire.errors import ApiError, bad_upstream
 from secondchair.wire.sse import MAX_FRAME, Framer
 
@@ -23,12 +20,12 @@ async def relay_message(visit: Visit, reply: Reply, tap: Tap) -> web.StreamRespo
         tap.message(data)
     else:
         visit.record.cause = f"upstream answered {reply.status}"
-    return visit.respond(reply.status, data, _passed(reply.headers))
+    return visit.respond(reply.status, data, onward(reply.headers))
 
 
 async def _relay_events(visit: Visit, reply: Reply, tap: Tap) -> web.StreamResponse:
     """Only whole events are written, so that a ping or an error can follow any write."""
-    outlet = visit.open(lambda: _passed(reply.headers))
+    outlet = visit.open(lambda: onward(reply.headers))
     framer = Framer()
     try:
         while chunk := await reply.read():
@@ -52,7 +49,7 @@ async def _relay_events(visit: Visit, reply: Reply, tap: Tap) -> web.StreamRespo
 
 async def relay_other(visit: Visit, reply: Reply) -> web.StreamResponse:
     """A reply of any kind and size, such as a file or a batch's results."""
-    outlet = visit.open(lambda: _passed(reply.headers), status=reply.status, pings=False)
+    outlet = visit.open(lambda: onward(reply.headers), status=reply.status, pings=False)
     try:
         await outlet.write(b"")
         while chunk := await reply.read():
@@ -60,7 +57,3 @@ async def relay_other(visit: Visit, reply: Reply) -> web.StreamResponse:
     finally:
         reply.close()
     return visit.end_stream()
-
-
-def _passed(headers: Mapping[str, str]) -> Mapping[str, str]:
-    return CIMultiDict([pair for pair in headers.items() if pair[0].lower() not in HOP_HEADERS])

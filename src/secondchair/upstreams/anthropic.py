@@ -2,6 +2,8 @@
 
 from collections.abc import AsyncIterable, Awaitable, Mapping
 
+from multidict import CIMultiDict
+
 from secondchair.catalog import Catalog
 from secondchair.config.section import secret
 from secondchair.config.upstreams import AnthropicSettings
@@ -13,7 +15,7 @@ from secondchair.upstreams.base import (
     for_client,
     read_all,
 )
-from secondchair.upstreams.http import HOP_HEADERS, Http
+from secondchair.upstreams.http import HOP_HEADERS, Http, onward
 from secondchair.upstreams.quirks import read_error
 from secondchair.wire.errors import TOO_LONG, ApiError
 
@@ -60,16 +62,12 @@ class Anthropic(MessagesUpstream):
             sent["content-length"] = length
         return await self._http.request(method, self._http.base_url + target, sent, body)
 
-    def _headers(self, client: Mapping[str, str], betas: tuple[str, ...]) -> dict[str, str]:
+    def _headers(self, client: Mapping[str, str], betas: tuple[str, ...]) -> CIMultiDict[str]:
         if self._is_claude_api:
-            withheld = self._withheld
-            headers = {
-                lower: value
-                for name, value in client.items()
-                if (lower := name.lower()) not in withheld
-            }
+            headers = onward(client, self._withheld)
         else:
-            headers = {"anthropic-version": client.get("anthropic-version", DEFAULT_VERSION)}
+            version = client.get("anthropic-version", DEFAULT_VERSION)
+            headers = CIMultiDict({"anthropic-version": version})
         if betas:
             headers["anthropic-beta"] = ",".join(betas)
         headers.update(self._credentials)

@@ -8,6 +8,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 import aiohttp
+from multidict import CIMultiDict
 from yarl import URL
 
 from secondchair.config.upstreams import HttpSettings
@@ -39,8 +40,14 @@ _LINGER = 2.0
 # been parsed is lost, so it must not happen to a reply of any ordinary size.
 _BUFFER = 4 * 1024 * 1024
 _MOST_AT_ONCE = 256 * 1024
-_KEEPING = {"Accept-Encoding": "identity"}
-_CLOSING = {**_KEEPING, "Connection": "close"}
+
+
+def onward(headers: Mapping[str, str], withheld: frozenset[str] = HOP_HEADERS) -> CIMultiDict[str]:
+    """The headers that go on to the next hop."""
+    kept = CIMultiDict(headers)
+    for name in withheld:
+        kept.popall(name, None)
+    return kept
 
 
 class HttpReply:
@@ -56,16 +63,22 @@ class HttpReply:
         self._late: ApiError | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._finishing = False
+        self._taken = 0
         self._check_deadlines()
 
     async def read(self) -> bytes:
+        content = self._response.content
+        # A limit costs time for each HTTP chunk, so a little that is here already is read without.
+        is_little = 0 < content.total_bytes - self._taken <= _MOST_AT_ONCE
         self._waiting_since = self._loop.time()
         try:
-            return await self._response.content.read(_MOST_AT_ONCE)
+            data = content.read_nowait() if is_little else await content.read(_MOST_AT_ONCE)
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
             raise self._late or _failure(error) from None
         finally:
             self._waiting_since = None
+        self._taken += len(data)
+        return data
 
     def finish(self) -> None:
         # The end of a chunked body often trails the last event by a packet. Closing at once would
@@ -113,6 +126,7 @@ class Http:
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, ssl=trust),
             cookie_jar=aiohttp.DummyCookieJar(),
+            headers={"Accept-Encoding": "identity"},
             read_bufsize=_BUFFER,
             timeout=aiohttp.ClientTimeout(connect=settings.connect_timeout),
         )
@@ -133,7 +147,7 @@ class Http:
                 response = await self._session.request(
                     method,
                     _parsed(url),
-                    headers={**headers, **(_KEEPING if self._reuses else _CLOSING)},
+                    headers=headers if self._reuses else {**headers, "Connection": "close"},
                     data=body,
                     proxy=self._proxy,
                     allow_redirects=False,
