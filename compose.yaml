@@ -3,6 +3,8 @@
 #   export ANTHROPIC_API_KEY=... PGPASSWORD=... SECONDCHAIR_SEALING_KEYS=$(secondchair sealing new)
 #   docker compose run --rm gateway keys add first
 #   docker compose up
+#
+# Keep the sealing key and the password for later starts: what is stored opens only with them.
 services:
   gateway:
     build: .
@@ -63,6 +65,7 @@ configs:
         location / {
           proxy_pass http://gateways;
           proxy_http_version 1.1;
+          proxy_set_header Host $$http_host;
           proxy_read_timeout 1h;
           # With buffering, nginx writes prompts and replies to temporary files.
           proxy_buffering off;

@@ -6,6 +6,7 @@ import sys
 import tomllib
 
 import pytest
+import yaml
 
 from secondchair.config import parse
 from tests.harness import CLIENT_KEY, ROOT
@@ -30,6 +31,11 @@ def test_a_settings_example_loads(code):
     assert table
     if not re.match(r"# (?!secondchair\.toml)\S+\.toml", code):
         assert parse(table).upstreams
+
+
+def test_the_compose_files_settings_load():
+    compose = yaml.safe_load((ROOT / "compose.yaml").read_bytes())
+    assert parse(tomllib.loads(compose["configs"]["secondchair"]["content"])).database_url
 
 
 @pytest.mark.parametrize("code", examples("python"))
