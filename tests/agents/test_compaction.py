@@ -184,3 +184,82 @@ def test_a_summary_outlives_its_gateway(start_gateway, fake_anthropic, model):
     assert model.requests[-1].body["messages"] == model.requests[-2].body["messages"]
     assert "In short." in model.requests[-1].prompt
     assert FILLER not in model.requests[-1].prompt
+
+
+def test_only_the_result_that_does_not_fit_is_left_out(office, model):
+    with_window(model)
+    model.queue(EXECUTOR, Reply(call("lookup"), call("lookup")))
+    talk = Talk(office.client, tools=[LOOKUP])
+    first, second = of_type(talk.turn("Go."), "agent.custom_tool_use")
+    events = talk.turn(tool_result(first, "word " * WINDOW), tool_result(second, FILLER))
+    assert (said(events), len(errors(events))) == (["OK."], 1)
+    assert FILLER in model.requests[-1].prompt
+
+
+@pytest.mark.parametrize(
+    ("blocks", "kept"),
+    [([FILLER, "word " * WINDOW], True), (["A short line."] * WINDOW, False)],
+    ids=["a question beside a long text", "many short blocks"],
+)
+def test_a_message_loses_as_much_as_it_must(office, model, blocks, kept):
+    with_window(model)
+    content = [{"type": "text", "text": words} for words in blocks]
+    events = Talk(office.client).turn({"type": "user.message", "content": content})
+    assert (said(events), len(errors(events))) == (["OK."], 1)
+    assert (blocks[0] in model.requests[-1].prompt) == kept
+
+
+def test_what_had_to_be_left_out_stays_out_after_a_later_failure(office, model):
+    with_window(model)
+    talk = Talk(office.client)
+    talk.turn("word " * WINDOW)
+    model.queue(EXECUTOR, HttpError(401))
+    talk.turn("Second.")
+    events = talk.turn("Third.")
+    assert (errors(events), of_type(events, COMPACTED)) == ([], [])
+
+
+def test_an_answered_message_that_was_left_out_in_vain_comes_back(office, model):
+    talk = Talk(office.client)
+    talk.turn("First." + FILLER)
+    model.respond(EXECUTOR, lambda _: TOO_LONG)
+    assert talk.turn("Second.")[-1].stop_reason.type == "retries_exhausted"
+
+    model.respond(EXECUTOR, lambda _: "OK.")
+    talk.turn("Third.")
+    assert FILLER in model.requests[-1].prompt
+
+
+@pytest.mark.parametrize(
+    "summary",
+    [Reply("Let me look.", call("lookup")), Reply("The user", stop_reason="max_tokens")],
+    ids=["a call", "cut off"],
+)
+def test_an_unfinished_summary_replaces_nothing(gateway, model, summary):
+    talk = Talk(gateway.client, tools=[LOOKUP])
+    talk.turn("First." + FILLER)
+    model.respond(EXECUTOR, lambda seen: summary if asks_for_summary(seen) else TOO_LONG)
+    events = talk.turn("Second.")
+    assert (of_type(events, COMPACTED), errors(events)[-1][1]) == ([], "exhausted")
+
+    model.respond(EXECUTOR, lambda _: "OK.")
+    talk.turn("Third.")
+    assert FILLER in model.requests[-1].prompt
+
+
+def test_a_summary_that_is_cut_off_is_asked_for_again_of_a_smaller_part(office, model):
+    talk = Talk(office.client)
+    for number in range(6):
+        talk.turn(f"<{number}>{FILLER}")
+    with_window(model)
+    model.queue(EXECUTOR, TOO_LONG, Reply("In short: <0>", stop_reason="max_tokens"))
+    assert said(talk.turn("And now?")) == ["OK."]
+    assert len(facts(model.requests[-1])) == 6
+
+
+def test_no_more_words_are_asked_for_than_max_tokens_can_hold(start_gateway, fake_anthropic, model):
+    talk = Talk(start_gateway(settings(fake_anthropic, agents={"max_tokens": 1000})).client)
+    talk.turn("word " * WINDOW)
+    model.queue(EXECUTOR, TOO_LONG)
+    talk.turn("Second.")
+    assert "at most 250 words" in model.requests[-2].prompt

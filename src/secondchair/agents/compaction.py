@@ -27,6 +27,8 @@ _ASK = (
 _FEWEST_WORDS, _MOST_WORDS = 150, 2000
 # A summary is then about a sixth of what it replaces.
 _BYTES_PER_WORD = 40
+# With room for thinking, and for languages that take more tokens than English.
+_TOKENS_PER_WORD = 4
 
 
 class Remedy(Struct):
@@ -55,12 +57,14 @@ def remedy(refused: Transcript, thread: Thread) -> Remedy:
         half = sum(sizes.values()) / 2
         return Remedy(summarise_before=next((cut for cut in cuts if before[cut] >= half), cuts[-1]))
     saved = {at: sizes[at] - len(encode(conversation.shortened(entries[at]))) for at in entries}
-    return Remedy(shorten=max(filter(saved.get, saved), key=saved.__getitem__, default=None))
+    longest = max(saved, key=saved.__getitem__)
+    return Remedy(shorten=longest if saved[longest] > 0 else None)
 
 
-def asking_for_summary(older: Transcript, thread: Thread) -> list[Json]:
+def asking_for_summary(older: Transcript, thread: Thread, max_tokens: int) -> list[Json]:
     size = len(thread.summary.encode()) + len(encode(list(older.values())))
     words = min(max(size // _BYTES_PER_WORD, _FEWEST_WORDS), _MOST_WORDS)
+    words = min(words, max_tokens // _TOKENS_PER_WORD)
     request = {"role": "user", "content": [text(_ASK.format(words=words))]}
     return conversation.messages(older, thread, ending=request)
 

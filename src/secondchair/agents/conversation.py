@@ -1,7 +1,7 @@
 """What the model reads of a thread's transcript. The transcript itself only ever grows."""
 
 from collections.abc import Callable
-from itertools import groupby
+from itertools import groupby, pairwise
 from operator import itemgetter
 
 from secondchair.agents.state import Thread, Transcript
@@ -48,7 +48,8 @@ def visible(transcript: Transcript, thread: Thread) -> Transcript:
     """The entries, less what has had to be left out of them."""
     shown = dict(transcript)
     for positions, edit in ((thread.rejected, without_media), (thread.too_long, shortened)):
-        shown |= {at: edit(shown[at]) for at in positions if at in shown}
+        for at in filter(shown.__contains__, positions):
+            shown[at] = edit(shown[at])
     if thread.summary or thread.too_long:
         # An upstream refuses a citation whose source it is no longer sent.
         return {at: _each_block(_uncited, entry) for at, entry in shown.items()}
@@ -66,18 +67,27 @@ def without_media(entry: Json) -> Json:
 
 
 def shortened(entry: Json) -> Json:
-    """Without its long inputs and tool results. What the model wrote stays."""
+    """Without its longest inputs and tool results, or without all of them if none is long.
 
-    def shorten(block: Block) -> Block:
-        if len(encode(block)) <= _SHORT_BYTES:
-            return block
-        if block["type"] in RESULT_TYPES:
-            return _as_failed(block)
-        if block["type"] == "tool_result":
-            return {**block, "content": [_TOO_LONG]}
-        return _TOO_LONG if entry["role"] == "user" else block
+    Those of about the same length go together, so that a few tries are enough for any number.
+    """
+    blocks = entry["content"]
+    stubs = [_stub(block, entry["role"]) for block in blocks]
+    saved = [len(encode(a)) - len(encode(b)) for a, b in zip(blocks, stubs, strict=True)]
+    if (most := max(saved)) > _SHORT_BYTES:
+        choices = zip(blocks, stubs, saved, strict=True)
+        stubs = [stub if 2 * size > most else block for block, stub, size in choices]
+    neighbours = pairwise([None, *stubs])
+    return {**entry, "content": [b for a, b in neighbours if not (a is b is _TOO_LONG)]}
 
-    return _each_block(shorten, entry)
+
+def _stub(block: Block, role: str) -> Block:
+    """What stands for a block that is too long. What the model wrote stays."""
+    if block["type"] in RESULT_TYPES:
+        return _as_failed(block)
+    if block["type"] == "tool_result":
+        return {**block, "content": [_TOO_LONG]}
+    return _TOO_LONG if role == "user" else block
 
 
 def _each_block(edit: Callable[[Block], Block], holder: Json) -> Json:

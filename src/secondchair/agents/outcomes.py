@@ -43,7 +43,7 @@ _REFUSALS = (
     "cryptanalysis",
 )
 _LONGEST_WAIT = 600
-_OUT_OF_TOKENS = ("max_tokens", "model_context_window_exceeded")
+OUT_OF_TOKENS = ("max_tokens", "model_context_window_exceeded")
 _MOST_CUT_OFFS = 3
 _CUT_OFF = text(
     "[Your reply ran out of tokens, so none of its tool calls ran. Make fewer or shorter calls.]"
@@ -81,9 +81,10 @@ def replied(reply: Round, max_rounds: int, draft: Draft, thread: Thread) -> None
     kept = [block for block in content if block.get("text") != ""]
     draft.write(thread, "assistant", [] if reason == "refusal" else kept)
     thread.read, thread.failures = thread.length, 0
+    thread.too_long_proven = len(thread.too_long)
     thread.rounds += 1
     had_call = content != message["content"] or reply.last_opened in _CALLS
-    call_cut_off = had_call and reason in _OUT_OF_TOKENS
+    call_cut_off = had_call and reason in OUT_OF_TOKENS
     thread.cut_offs = thread.cut_offs + 1 if call_cut_off else 0
     if call_cut_off:
         thread.inbox.append(Letter([_CUT_OFF], wakes=False))
@@ -176,7 +177,7 @@ def overflowed(error: ApiError, remedy: Remedy, draft: Draft, thread: Thread) ->
     else:
         words = (
             "The prompt does not fit the model's context, even when compacted. Shorten the agent's"
-            " system prompt or tools, or lower agents.max_tokens."
+            " system prompt or tools, or adjust agents.max_tokens."
         )
         _give_up(draft, thread, _REQUEST_FAILED, f"{words} {error.message}")
 
@@ -185,7 +186,7 @@ def summarised(message: Json, draft: Draft, thread: Thread) -> None:
     assert thread.work
     cut, summary = thread.work.summarises, text_of(message["content"]).strip()
     turns.end_span(draft, thread, message["usage"], failed=False)
-    if not summary or message["stop_reason"] == "refusal":
+    if not summary or message["stop_reason"] != "end_turn":
         words = "The context is full, and the model wrote no summary. Send a message to try again."
         _give_up(draft, thread, _REQUEST_FAILED, words)
         return
@@ -275,9 +276,9 @@ def _show_error(draft: Draft, thread: Thread, kind: str, message: str, retry: st
 
 
 def _give_up(draft: Draft, thread: Thread, kind: str, message: str) -> None:
-    # Leaving out the latest input has not helped, so it may not have been at fault.
+    # What has been left out since the last reply has not helped, so it may not have been at fault.
     thread.rejected = [position for position in thread.rejected if position < thread.read]
-    thread.too_long = [position for position in thread.too_long if position < thread.read]
+    del thread.too_long[thread.too_long_proven :]
     _show_error(draft, thread, kind, message, "exhausted")
     _stop(draft, thread, stopped("retries_exhausted"), message)
 

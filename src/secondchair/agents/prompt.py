@@ -12,11 +12,7 @@ from secondchair.policy.plan import Plan, Refusal
 from secondchair.policy.planner import Planner
 from secondchair.tools.advisor.tool import STAND_IN
 from secondchair.wire.advisor import ADVISOR_BETA, ADVISOR_TYPE
-from secondchair.wire.blocks import (
-    ADVISOR,
-    WEB_FETCH,
-    WEB_SEARCH,
-)
+from secondchair.wire.blocks import ADVISOR, WEB_FETCH, WEB_SEARCH
 from secondchair.wire.codec import Json
 from secondchair.wire.record import Record
 from secondchair.wire.request import Request
@@ -48,10 +44,7 @@ def request(
     engine: Engine, agent: Json, coordinator: Json, messages: list[Json], *, may_call: bool = True
 ) -> Request:
     """`agent` has `multiagent` only on the primary thread, the only one that may use it."""
-    model, settings = agent["model"], engine.config.agents
-    facts = engine.planner.target(model["id"]).facts
-    cap = facts.max_output if facts else None
-    max_tokens = settings.max_tokens or (_MAX_TOKENS if cap else _MAX_TOKENS_IF_UNKNOWN)
+    model = agent["model"]
     tools = [_definition(tool, coordinator) for tool in toolset.enabled(agent)]
     tools += delegation.definitions(agent)
     betas = [_FAST_BETA] if model["speed"] == "fast" else []
@@ -68,12 +61,19 @@ def request(
     }
     body = {
         "model": model["id"],
-        "max_tokens": min(max_tokens, cap or max_tokens),
+        "max_tokens": max_tokens(engine, agent),
         "stream": True,
         "messages": messages,
         **{key: value for key, value in optional.items() if value},
     }
     return Request.of(body, betas=tuple(betas))
+
+
+def max_tokens(engine: Engine, agent: Json) -> int:
+    facts = engine.planner.target(agent["model"]["id"]).facts
+    cap = facts.max_output if facts else None
+    wanted = engine.config.agents.max_tokens or (_MAX_TOKENS if cap else _MAX_TOKENS_IF_UNKNOWN)
+    return min(wanted, cap or wanted)
 
 
 def plan_step(engine: Engine, asked: Request, caller: Caller, record: Record) -> Plan:

@@ -95,7 +95,9 @@ class Thread(Struct):
     rejected: list[int] = []
     """Those whose images and documents an upstream would not take."""
     too_long: list[int] = []
-    """Those whose long blocks do not fit the model's context."""
+    """Those whose longest blocks do not fit the model's context, once for each shortening."""
+    too_long_proven: int = 0
+    """How many of those shortenings have been followed by a reply."""
     start: int = 0
     """The first that the model is still shown. `summary` stands for those before it."""
     summary: str = ""

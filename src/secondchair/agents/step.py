@@ -133,8 +133,11 @@ class _Step:
             caller = _sparing_the_executor(caller)
         agent = job.agent if job.thread.kind == "primary" else agent_of(job.thread, job.agent)
         summarising = bool(self._work.summarises)
-        build = compaction.asking_for_summary if summarising else conversation.messages
-        messages = build(self._entries, job.thread)
+        if summarising:
+            room = prompt.max_tokens(engine, agent)
+            messages = compaction.asking_for_summary(self._entries, job.thread, room)
+        else:
+            messages = conversation.messages(self._entries, job.thread)
         request = prompt.request(engine, agent, job.agent, messages, may_call=not summarising)
         plan = prompt.plan_step(engine, request, caller, self._record)
         tools = web_tools.bounded(engine, plan, agent, job.agent, job.session.allowed_hosts)
@@ -149,17 +152,19 @@ class _Step:
                 whole.add(events)
                 if not self._work.summarises:
                     previews.add(events)
-        ran_out = whole.message["stop_reason"] == "model_context_window_exceeded"
+        reason = whole.message["stop_reason"]
+        if self._work.summarises:
+            # OpenAI-style servers say `max_tokens` for a full context too.
+            if reason in outcomes.OUT_OF_TOKENS:
+                raise ApiError(400, f"{TOO_LONG} for its summary to be finished", cause=TOO_LONG)
+            await self._store(partial(outcomes.summarised, whole.message))
+            return
+        ran_out = reason == "model_context_window_exceeded"
         if ran_out and compaction.remedy(self._entries, job.thread).summarise_before:
             raise ApiError(400, f"{TOO_LONG} to leave room for the reply", cause=TOO_LONG)
-        if self._work.summarises:
-            await self._store(partial(outcomes.summarised, whole.message))
-        else:
-            asked_twice = len(self._record.calls) > 1
-            reply = outcomes.Round(
-                whole.message, previews.event_ids, previews.last_opened, asked_twice
-            )
-            await self._store(partial(outcomes.replied, reply, self._settings.max_rounds))
+        asked_twice = len(self._record.calls) > 1
+        reply = outcomes.Round(whole.message, previews.event_ids, previews.last_opened, asked_twice)
+        await self._store(partial(outcomes.replied, reply, self._settings.max_rounds))
 
     async def _run_tools(self, turn: Turn) -> None:
         async with aclosing(loop.events(turn)) as stream:
