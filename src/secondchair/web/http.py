@@ -15,6 +15,9 @@ NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError
 # We ask for gzip alone. A body in one of the last two is refused, and not taken for text.
 _COMPRESSED = ("gzip", "x-gzip", "deflate", "br", "zstd")
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
+_GZIP_HEADER = b"\x1f\x8b"
+_PIECE_BYTES = 16 * 1024
+"""zlib copies all that it is given beyond a member's end."""
 
 
 def new_session(connector: aiohttp.TCPConnector, proxy: str | None) -> aiohttp.ClientSession:
@@ -46,8 +49,16 @@ async def read_past(response: aiohttp.ClientResponse, limit: int) -> bytes:
 
 
 def _inflate_past(data: bytes, limit: int) -> bytes:
+    """Gzip may come as several members. Other bytes after one are ignored, as browsers do."""
+    body, at = bytearray(), 0
     inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
-    body = inflater.decompress(data, limit + 1)
-    if len(body) <= limit and not inflater.eof:
-        raise zlib.error("the body is cut short")
-    return body
+    while len(body) <= limit:
+        if inflater.eof:
+            if not data.startswith(_GZIP_HEADER, at):
+                break
+            inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
+        if not (piece := data[at : at + _PIECE_BYTES]):
+            raise zlib.error("the body is cut short")
+        body += inflater.decompress(piece, limit + 1 - len(body))
+        at += len(piece) - len(inflater.unused_data)
+    return bytes(body)
