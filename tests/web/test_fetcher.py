@@ -179,6 +179,20 @@ async def test_size_is_counted_after_decompression_and_time_over_the_whole_body(
     assert await fetch("http://a.example/drip", timeout=0.3) == "url_not_accessible"
 
 
+async def test_a_gzipped_body_is_read_to_its_last_member(fetch, site):
+    one, two = gzip.compress(b"One. "), gzip.compress(b"Two. " * 4000, compresslevel=0)
+    bodies = one + two + one, one + b"\r\n", one + two[:-9], one + gzip.compress(b"a" * 29_996)
+    for number, body in enumerate(bodies):
+        site.page(f"/{number}", body, "text/plain", headers={"Content-Encoding": "gzip"})
+    urls = (f"http://a.example/{number}" for number in range(len(bodies)))
+    assert await fetch(*urls, max_bytes=30_000) == [
+        f"One. {'Two. ' * 4000}One. ",
+        "One. ",
+        "url_not_accessible",
+        "content_too_large",
+    ]
+
+
 async def test_each_kind_of_content_is_read_as_a_browser_would(fetch, site):
     words = "経費の精算は月末までに行ってください。"
     cases = [
@@ -191,15 +205,20 @@ async def test_each_kind_of_content_is_read_as_a_browser_would(fetch, site):
             f'<meta charset="Shift_JIS"> {words}',
         ),
         (f"<p>{words}".encode("euc_jp"), "text/plain; charset=EUC-JP", f"<p>{words}"),
+        (b"\xad\xa1\xa4\xa2 <", "text/plain; charset=EUC-JP", "①あ <"),
         ("<p>Top</p>" + "<div>" * 2000 + "Deep", "text/html", f"Top{TOO_DEEP}"),
         ("<!doctype html><p>Unlabelled.", "", "Unlabelled."),
         ("<hr><p>One</p><hr><p>Two", "text/html", "---\n\nOne\n\n---\n\nTwo"),
         ('{"a": "<b>"}', "application/json", '{"a": "<b>"}'),
         (pdf("One.", "Two."), "application/pdf", "One.\n\nTwo."),
         (pdf("One."), "application/force-download", "One."),
+        (b"\xef\xbb\xbf\r\n" + pdf("One."), "application/octet-stream", "One."),
+        (pdf("One.").replace(b"(Report)", b"<FEFFD83D>"), "application/pdf", "One."),
         ("<p>10<sup>3</sup> t of CO<sub>2</sub>", "text/html", "10^3^ t of CO2"),
         ("One\0two", "text/plain", "One\0two"),
         (b"%PDF-1.7 cut off", "application/pdf", "unsupported_content_type"),
+        (pdf("One.").replace(b"Count 1", b"Count 2"), "", "unsupported_content_type"),
+        (b"\1\2" * 50, "text/html", "unsupported_content_type"),
         (b"PK\3\4\0\0", "application/octet-stream", "unsupported_content_type"),
     ]
     for number, (body, kind, _) in enumerate(cases):

@@ -7,6 +7,7 @@ Each is imported by the first job that needs it.
 import re
 import signal
 import sys
+from contextlib import suppress
 
 import msgspec
 
@@ -27,33 +28,41 @@ MAX_MEMORY = 2 * 1024**3
 TOO_DEEP = "\n\n[Part of this page is nested too deeply to be read.]"
 
 _PDF_HEADER = b"%PDF-"
+# A download script often prints a blank line or a byte order mark before the file.
+_PDF_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*" + _PDF_HEADER)
+_NOT_TEXT = Failed("unsupported_content_type", "the content is not text, HTML or PDF")
 # The converter gives the title only together with a block of every <meta> tag.
 _FRONT_MATTER = re.compile(r"\A---\n(?:[^\n]+\n)+?---(?:\n|\Z)")
 
 
 def extract(job: Extract) -> Text | Failed:
     kind = media_type(job.content_type)
-    if kind == PDF or job.data.startswith(_PDF_HEADER):
+    if kind == PDF or _PDF_OPENING.match(job.data):
         return _read_pdf(job.data)
-    from w3lib.encoding import html_to_unicode
+    from w3lib.encoding import html_encoding, to_unicode
 
     # Outside markup, a <meta charset> is somebody's example and must not be taken at its word.
     is_markup = not kind or kind in HTML or kind.endswith("xml")
     sample = job.data if is_markup else job.data.replace(b"<", b" ")
-    encoding, text = html_to_unicode(job.content_type, sample, url=job.url)
-    if sample != job.data:
-        text = job.data.decode(encoding, "replace").removeprefix("\ufeff")
+    encoding = html_encoding(job.content_type, sample, url=job.url)
+    text = to_unicode(job.data, encoding).removeprefix("\ufeff")
     # A stray NUL is forgiven in what is labelled as text.
     if text.count("\0", 0, 1024) > (16 if kind.startswith("text/") else 0):
-        return Failed("unsupported_content_type", "the content is not text, HTML or PDF")
+        return _NOT_TEXT
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     if kind in HTML or (not kind and text.lstrip().startswith("<")):
         return _read_html(text, job.url)
     return Text(text)
 
 
-def _read_html(html: str, url: str) -> Text:
-    from html_to_markdown import ConversionOptions, PreprocessingOptions, WarningKind, convert
+def _read_html(html: str, url: str) -> Text | Failed:
+    from html_to_markdown import (
+        ConversionOptions,
+        InvalidInputError,
+        PreprocessingOptions,
+        WarningKind,
+        convert,
+    )
 
     options = ConversionOptions(
         base_url=url,
@@ -65,7 +74,10 @@ def _read_html(html: str, url: str) -> Text:
         compact_tables=True,
         sup_symbol="^",  # or 10<sup>3</sup> would read as 103
     )
-    result = convert(html, options)
+    try:
+        result = convert(html, options)
+    except InvalidInputError:
+        return _NOT_TEXT
     title = result.metadata.document.title if result.metadata else None
     text = _FRONT_MATTER.sub("", result.content or "").strip()
     if any(each.kind == WarningKind.DEPTH_LIMIT_EXCEEDED for each in result.warnings):
@@ -76,20 +88,21 @@ def _read_html(html: str, url: str) -> Text:
 def _read_pdf(data: bytes) -> Text | Failed:
     import pypdfium2  # type: ignore[import-untyped]
 
+    pages, title = [], ""
     try:
-        pdf = pypdfium2.PdfDocument(data)
+        with pypdfium2.PdfDocument(data) as pdf:
+            for page in pdf:
+                pages.append(page.get_textpage().get_text_bounded())
+                page.close()
+            with suppress(UnicodeDecodeError):  # as for a title that was cut inside a character
+                title = pdf.get_metadata_value("Title")
+            encrypted = pypdfium2.raw.FPDF_GetSecurityHandlerRevision(pdf) != -1
     except pypdfium2.PdfiumError:
         return Failed("unsupported_content_type", "the PDF is damaged or needs a password")
-    with pdf:
-        pages = []
-        for page in pdf:
-            pages.append(page.get_textpage().get_text_bounded())
-            page.close()
-        # PDFium ends lines with CRLF, and gives U+0002 for a hyphen that splits a word.
-        text = "\n\n".join(pages).replace("\r\n", "\n").replace("\x02", "")
-        encrypted = pypdfium2.raw.FPDF_GetSecurityHandlerRevision(pdf) != -1
-        standard = data.startswith(_PDF_HEADER) and not encrypted
-        return Text(text.strip(), _tidy(pdf.get_metadata_value("Title")), len(pages), standard)
+    # PDFium ends lines with CRLF, and gives U+0002 for a hyphen that splits a word.
+    text = "\n\n".join(pages).replace("\r\n", "\n").replace("\x02", "")
+    standard = data.startswith(_PDF_HEADER) and not encrypted
+    return Text(text.strip(), _tidy(title), len(pages), standard)
 
 
 def _tidy(title: str | None) -> str:
