@@ -11,6 +11,9 @@ CASES = {
     "inline.json": '{"type": "web_search_20260209"«, "allowed_callers": ["direct"]», "max_uses": 1.0}',
     "tight.jsonl": '{}\n[{"type":"web_search_20260209"«,"allowed_callers":["direct"]»},'
     '{"type":"web_fetch_20260209"«,"allowed_callers":["direct"]»}]\n',
+    "returns.jsonl": '{}\r\r\n{\r"type":"web_search_20260209"«,"allowed_callers":["direct"]»,"a":1}\n',
+    "joined.jsonl": '{}\n\ufeff{"type":"web_search_20260209"«,"allowed_callers":["direct"]»}\n',
+    "joined.js": 'a();\n\ufefft = {type: "web_search_20260209"«, allowed_callers: ["direct"]»};\n',
     "last.json": '{\n\t"é": "😀",\n\t"type": "web_search_20260209"«,\n\t"allowed_callers": ["direct"]»\n}',
     "block.yaml": "tools:\n  - type: web_search_20260209  # why«\n    allowed_callers: [direct]»\n"
     "    name: web_search\n",

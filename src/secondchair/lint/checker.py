@@ -73,7 +73,7 @@ class Checker:
                 for _ in self._read(path, patches, named=named):
                     pass
                 if patches:
-                    fix.apply(path, patches)
+                    fix.apply(path, patches, is_log=kind_of(path) in LINES)
                     self.fixed += len(set(patches))
             yield from self._read(path, None, named=named)
         except OSError as error:

@@ -68,22 +68,26 @@ def plan(text: str, locate: Callable[[Path], Spot], tool: Path) -> tuple[int, in
     return kind.end, 0, f",{' ' * spaced}{member}"
 
 
-def apply(path: str, patches: Iterable[Patch]) -> None:
-    """Line by line, so a large file costs no memory, and in one step, so it is never half fixed."""
+def apply(path: str, patches: Iterable[Patch], *, is_log: bool) -> None:
+    """Line by line, so a large file costs no memory, and in one step, so it is never half fixed.
+
+    Each line of a log was read as a document: only a line feed ends it, and it may have a BOM.
+    """
     by_line = defaultdict(list)
     for patch in sorted(set(patches), reverse=True):
         by_line[patch.line].append(patch)
     file = File(path).resolve()
     draft = file.with_name(f".{file.name}.{os.getpid()}")
+    newline = "\n" if is_log else ""
     try:
         with (
-            file.open(encoding="utf-8", errors="surrogateescape", newline="") as old,
+            file.open(encoding="utf-8", errors="surrogateescape", newline=newline) as old,
             draft.open("x", encoding="utf-8", errors="surrogateescape", newline="") as new,
         ):
             draft.chmod(file.stat().st_mode)
             for number, line in enumerate(old, 1):
                 for patch in by_line.get(number, ()):
-                    start = patch.column + line.startswith("\ufeff")
+                    start = patch.column + ((is_log or number == 1) and line.startswith("\ufeff"))
                     line = line[:start] + patch.text + line[start + patch.length :]
                 new.write(line)
         draft.replace(file)
