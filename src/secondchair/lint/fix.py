@@ -54,8 +54,8 @@ def plan(text: str, locate: Callable[[Path], Spot], tool: Path) -> tuple[int, in
         )
     member = f"{key[1]}allowed_callers{key[1]}{key[2]}{direct}"
 
-    line_start = max(text.rfind(end, 0, kind.start) for end in "\r\n") + 1
-    before, after = text[line_start : kind.start], _REST_OF_LINE.match(text, kind.end)
+    after = _REST_OF_LINE.match(text, kind.end)
+    before = _line_before(text, kind.start) if after else ""
     if after and (not kind.comma or not before.strip()):
         ending = after[2] or ("\r\n" if "\r\n" in text else "\n")
         line = ending + re.sub(r"\S", " ", before) + member
@@ -68,13 +68,17 @@ def plan(text: str, locate: Callable[[Path], Spot], tool: Path) -> tuple[int, in
     return kind.end, 0, f",{' ' * spaced}{member}"
 
 
+def _line_before(text: str, at: int) -> str:
+    return text[text.rfind("\n", 0, at) + 1 : at].rpartition("\r")[2]
+
+
 def apply(path: str, patches: Iterable[Patch], *, is_log: bool) -> None:
     """Line by line, so a large file costs no memory, and in one step, so it is never half fixed.
 
     Each line of a log was read as a document: only a line feed ends it, and it may have a BOM.
     """
     by_line = defaultdict(list)
-    for patch in sorted(set(patches), reverse=True):
+    for patch in sorted(set(patches)):
         by_line[patch.line].append(patch)
     file = File(path).resolve()
     draft = file.with_name(f".{file.name}.{os.getpid()}")
@@ -86,10 +90,12 @@ def apply(path: str, patches: Iterable[Patch], *, is_log: bool) -> None:
         ):
             draft.chmod(file.stat().st_mode)
             for number, line in enumerate(old, 1):
+                bom, written = (is_log or number == 1) and line.startswith("\ufeff"), 0
                 for patch in by_line.get(number, ()):
-                    start = patch.column + ((is_log or number == 1) and line.startswith("\ufeff"))
-                    line = line[:start] + patch.text + line[start + patch.length :]
-                new.write(line)
+                    start = patch.column + bom
+                    new.write(line[written:start] + patch.text)
+                    written = start + patch.length
+                new.write(line[written:])
         draft.replace(file)
     finally:
         draft.unlink(missing_ok=True)
