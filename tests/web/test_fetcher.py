@@ -215,6 +215,7 @@ async def test_each_kind_of_content_is_read_as_a_browser_would(fetch, site):
         (b"\xef\xbb\xbf\r\n" + pdf("One."), "application/octet-stream", "One."),
         (pdf("One.").replace(b"(Report)", b"<FEFFD83D>"), "application/pdf", "One."),
         ("<p>10<sup>3</sup> t of CO<sub>2</sub>", "text/html", "10^3^ t of CO2"),
+        ("<p>Kranken&shy;kasse", "text/html", "Krankenkasse"),
         ("One\0two", "text/plain", "One\0two"),
         (b"%PDF-1.7 cut off", "application/pdf", "unsupported_content_type"),
         (pdf("One.").replace(b"Count 1", b"Count 2"), "", "unsupported_content_type"),

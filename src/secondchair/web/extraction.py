@@ -79,7 +79,8 @@ def _read_html(html: str, url: str) -> Text | Failed:
     except InvalidInputError:
         return _NOT_TEXT
     title = result.metadata.document.title if result.metadata else None
-    text = _FRONT_MATTER.sub("", result.content or "").strip()
+    # A soft hyphen is not shown, and would hide its word from every search.
+    text = _FRONT_MATTER.sub("", result.content or "").replace("\xad", "").strip()
     if any(each.kind == WarningKind.DEPTH_LIMIT_EXCEEDED for each in result.warnings):
         text += TOO_DEEP
     return Text(text, _tidy(title))
