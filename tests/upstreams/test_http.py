@@ -1,15 +1,19 @@
-"""A reply arrives whole, however it is framed and however soon its server hangs up."""
+"""Bodies arrive whole in both directions, and a connection does not go on holding them."""
 
 import asyncio
+import os
 import socket
 import threading
+import zlib
 from contextlib import contextmanager
 
+import psutil
 import pytest
 from multidict import CIMultiDict
 
 from secondchair.config.upstreams import HttpSettings
 from secondchair.server.worker import run
+from secondchair.upstreams.base import read_all
 from secondchair.upstreams.http import Http, onward
 from secondchair.wire.errors import ApiError
 from tests.harness.tls import PrivateCa
@@ -100,6 +104,57 @@ async def test_a_backlog_is_given_out_in_pieces():
         await http.aclose()
     assert b"".join(chunks) == body
     assert max(map(len, chunks)) <= 256 * 1024
+
+
+def posting_over_tls(ca, answer, use):
+    async def main():
+        async with await asyncio.start_server(answer, "127.0.0.1", ssl=ca.tls) as server:
+            url = f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+            http = Http("test", HttpSettings(kind="openai", ca_file=ca.ca_file), url)
+            try:
+                return await use(lambda body: http.request("POST", url, {}, body))
+            finally:
+                await http.aclose()
+
+    return run(main())
+
+
+def test_open_tls_connections_do_not_keep_the_room_of_their_requests(ca):
+    body = os.urandom(10_000_000)
+
+    async def answer(reader, writer):
+        assert b"Content-Length: %d\r\n" % len(body) in await reader.readuntil(b"\r\n\r\n")
+        checksum = 0
+        for _ in range(100):
+            checksum = zlib.crc32(await reader.readexactly(len(body) // 100), checksum)
+        writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: 1\r\nSum: %d\r\n\r\n" % checksum)
+        await reader.read()
+        writer.close()
+
+    async def use(post):
+        before = psutil.Process().memory_info().rss
+        replies = [await post(body) for _ in range(20)]
+        assert {reply.headers["sum"] for reply in replies} == {str(zlib.crc32(body))}
+        return psutil.Process().memory_info().rss - before
+
+    assert posting_over_tls(ca, answer, use) < 6 * len(body)
+
+
+def test_a_refusal_is_heard_while_the_body_is_still_going_out(ca):
+    heard = asyncio.Event()
+
+    async def answer(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"HTTP/1.1 413 Too Large\r\nContent-Length: 3\r\n\r\nNo.")
+        await heard.wait()
+        writer.transport.abort()
+
+    async def use(post):
+        reply = await post(bytes(30_000_000))
+        heard.set()
+        return reply.status, await read_all(reply, 100)
+
+    assert posting_over_tls(ca, answer, use) == (413, b"No.")
 
 
 def test_a_header_is_withheld_however_it_is_written():

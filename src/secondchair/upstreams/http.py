@@ -8,6 +8,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 import aiohttp
+from aiohttp.abc import AbstractStreamWriter
 from multidict import CIMultiDict
 from yarl import URL
 
@@ -40,6 +41,7 @@ _LINGER = 2.0
 # been parsed is lost, so it must not happen to a reply of any ordinary size.
 _BUFFER = 4 * 1024 * 1024
 _MOST_AT_ONCE = 256 * 1024
+_PIECE = 32 * 1024
 
 
 def onward(headers: Mapping[str, str], withheld: frozenset[str] = HOP_HEADERS) -> CIMultiDict[str]:
@@ -48,6 +50,26 @@ def onward(headers: Mapping[str, str], withheld: frozenset[str] = HOP_HEADERS) -
     for name in withheld:
         kept.popall(name, None)
     return kept
+
+
+class _Piecemeal(aiohttp.Payload):
+    """A TLS connection never shrinks its buffer, so a long body goes through a piece at a time."""
+
+    _autoclose = True
+
+    def __init__(self, body: bytes) -> None:
+        super().__init__(memoryview(body))
+        self._size = len(body)
+
+    async def write(self, writer: AbstractStreamWriter) -> None:
+        assert isinstance(writer, aiohttp.http.StreamWriter)
+        if writer.transport:
+            writer.transport.set_write_buffer_limits(_PIECE)
+        for start in range(0, len(self._value), _PIECE):
+            await writer.write(self._value[start : start + _PIECE], LIMIT=0)
+
+    def decode(self, encoding: str = "utf-8", errors: str = "strict") -> str:
+        return str(self._value, encoding, errors)
 
 
 class HttpReply:
@@ -116,6 +138,7 @@ class Http:
         self._reuses = not self_hosted
         self._idle, self._total = settings.idle_timeout, settings.total_timeout
         url = URL(base_url)
+        self._is_secure = url.scheme == "https"
         self._proxy = URL(proxy) if (proxy := settings.proxy or _ambient_proxy(url)) else None
         try:
             trust: ssl.SSLContext | bool = _trust(settings.ca_file) if settings.ca_file else True
@@ -141,6 +164,9 @@ class Http:
         """`url` is sent as written, so it must be percent-encoded already."""
         # A file comes from the client at its own pace, which is not the upstream's silence.
         wait = min(self._idle, self._total) if isinstance(body, bytes | None) else self._total
+        data: object = body
+        if isinstance(body, bytes) and len(body) > _PIECE and self._is_secure:
+            data = _Piecemeal(body)
         began = asyncio.get_running_loop().time()
         try:
             async with asyncio.timeout_at(began + wait) as deadline:
@@ -148,7 +174,7 @@ class Http:
                     method,
                     _parsed(url),
                     headers=headers if self._reuses else {**headers, "Connection": "close"},
-                    data=body,
+                    data=data,
                     proxy=self._proxy,
                     allow_redirects=False,
                 )
