@@ -109,9 +109,12 @@ def main():
         "--rows", nargs="+", choices=ROWS, default=ROWS, metavar="ROW", help=str(ROWS)
     )
     parser.add_argument("--no-peers", action="store_true", help="only ours and the bare relay")
+    parser.add_argument("--tls", action="store_true", help="CPU with a TLS upstream, and no peers")
     parser.add_argument("--seconds", type=float, default=1.5, help="of load for each sample")
     parser.add_argument("--repeats", type=int, default=5, help="samples; the median is shown")
     options = parser.parse_args()
+    if options.tls:
+        options.no_peers, options.rows = True, [row for row in options.rows if row in CPU_ROWS]
 
     subjects = [OURS, FLOOR, *([] if options.no_peers else PEERS)]
     if not options.no_peers:
@@ -120,7 +123,7 @@ def main():
         leave_the_network()
 
     table = []
-    with Running(Mock()) as mock:
+    with Running(Mock(secure=options.tls)) as mock:
         if loaded := [name for name in options.rows if name != "start"]:
             with ExitStack() as stack:
                 running = {each: stack.enter_context(Running(each, mock)) for each in subjects}

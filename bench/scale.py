@@ -11,6 +11,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from statistics import median, quantiles
 
 import aiohttp
@@ -18,7 +19,7 @@ import uvloop
 
 from bench.rig.measure import cpu_per_request, interleaved
 from bench.rig.process import Running
-from bench.rig.subjects import BareRelay, Mock, Secondchair
+from bench.rig.subjects import BareRelay, Mock, Secondchair, Unruly
 from bench.rig.table import duration, megabytes, print_table, verdict
 from bench.rig.unruly import order
 from bench.rig.work import CONSULT, EXECUTOR, OPEN_MODEL, SHORT, Work
@@ -40,10 +41,6 @@ class Keyed(Secondchair):
 
     def environment(self):
         return {**super().environment(), KEYS_VARIABLE: written(KEY)}
-
-
-class Unruly(Mock):
-    module = "bench.rig.unruly"
 
 
 def _exchange(question, *answer):
@@ -164,30 +161,35 @@ def growth(seconds):
 
 
 def streams(seconds):
-    work = Work(50_000, order("tag1", "stall", phase=3) + SHORT, stream=True)
-
-    async def hold(running):
+    async def hold(running, count, size):
+        work = Work(size, order("tag1", "stall", phase=3) + SHORT, stream=True)
         body, connector = work.body(EXECUTOR), aiohttp.TCPConnector(limit=0)
         async with aiohttp.ClientSession(
             running.url, headers=work.headers, connector=connector
         ) as session:
             held = []
-            for _ in range(STREAMS // 100):
+            for _ in range(count // 100):
                 held += await asyncio.gather(
                     *(session.post("/v1/messages", data=body) for _ in range(100))
                 )
             assert all(each.status == 200 and not each.content.is_eof() for each in held)
             return running.resident_bytes()
 
-    sizes = {}
-    for subject in (Keyed(), BareRelay()):
-        with Running(Unruly()) as upstream, Running(subject, upstream) as running:
-            sizes[subject.name] = uvloop.run(hold(running))
-    target = verdict("300 MB", sizes[Keyed.name] <= 300e6)
-    cells = {name: megabytes(size) for name, size in sizes.items()}
-    print_table(
-        [{"Work": f"{STREAMS:,} open streams of 50 KB requests", **cells, "Target": target}]
-    )
+    table = []
+    for secure, (count, size) in product((False, True), ((STREAMS, 50_000), (1000, 400_000))):
+        sizes = {}
+        for subject in (Keyed(), BareRelay()):
+            with Running(Unruly(secure=secure)) as upstream, Running(subject, upstream) as running:
+                sizes[subject.name] = uvloop.run(hold(running, count, size))
+        row = {
+            "Work": f"{count:,} open streams of {size // 1000} KB requests",
+            "Upstream": "TLS" if secure else "plain",
+            **{name: megabytes(resident) for name, resident in sizes.items()},
+        }
+        if count == STREAMS:
+            row["Target"] = verdict("300 MB", sizes[Keyed.name] <= 300e6)
+        table.append(row)
+    print_table(table)
 
 
 def _waits(url, work, pause, seconds):

@@ -12,7 +12,7 @@ import aiohttp
 import uvloop
 
 from bench.rig.process import Running
-from bench.rig.subjects import Mock, Secondchair
+from bench.rig.subjects import Secondchair, Unruly
 from bench.rig.table import megabytes, print_table
 from bench.rig.unruly import FAULTS, FILTER, order
 from bench.rig.work import ADVISOR, CONSULT, EXECUTOR, OPEN_MODEL, SHORT, Work
@@ -26,10 +26,6 @@ TOOLS = {
     "refused": {"type": "code_execution_20260120", "name": "code_execution"},
 }
 LOOKUP = {"name": "lookup", "input_schema": {"type": "object"}}
-
-
-class Unruly(Mock):
-    module = "bench.rig.unruly"
 
 
 class Impatient(Secondchair):

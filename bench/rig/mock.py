@@ -6,8 +6,10 @@
 import asyncio
 import json
 import re
+import ssl
 import sys
 from functools import cache
+from pathlib import Path
 
 import uvloop
 from aiohttp import web
@@ -148,9 +150,17 @@ def serve(port, wires=WIRES):
     async def count(request):
         return web.json_response(calls)
 
-    app = web.Application(client_max_size=1 << 26)
+    listen(port, count, answer)
+
+
+def listen(port, count, answer, **options):
+    """Over TLS, if the folder that it runs in has a certificate."""
+    if Path("ca.pem").exists():
+        options["ssl_context"] = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        options["ssl_context"].load_cert_chain("ca.pem", "key.pem")
+    app, loop = web.Application(client_max_size=1 << 26), uvloop.new_event_loop()
     app.add_routes([web.get("/calls", count), web.post("/{path:.*}", answer)])
-    web.run_app(app, host="127.0.0.1", port=port, access_log=None, loop=uvloop.new_event_loop())
+    web.run_app(app, host="127.0.0.1", port=port, access_log=None, loop=loop, **options)
 
 
 if __name__ == "__main__":

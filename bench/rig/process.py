@@ -6,12 +6,14 @@ import os
 import shutil
 import signal
 import socket
+import ssl
 import struct
 import subprocess
 import sys
 import tempfile
 import time
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -39,15 +41,18 @@ class Running:
         self.upstream = upstream
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
-        self.url = f"http://127.0.0.1:{self.port}"
         self.folder = Path(tempfile.mkdtemp(prefix="bench-"))
         command = subject.command(str(self.port), upstream and upstream.url, self.folder)
+        self.url = f"http{'s' if subject.ca_file else ''}://127.0.0.1:{self.port}"
+        environment = {"PATH": os.defpath, "HOME": str(self.folder), **subject.environment()}
+        if upstream and upstream.subject.ca_file:
+            environment["SSL_CERT_FILE"] = str(upstream.subject.ca_file)
         log, began = self.folder / "log", time.perf_counter()
         with log.open("wb") as output:
             self.process = psutil.Popen(
                 command,
                 cwd=self.folder,
-                env={"PATH": os.defpath, "HOME": str(self.folder), **subject.environment()},
+                env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -65,7 +70,11 @@ class Running:
 
     def get(self, path):
         """The body of a 200, or None."""
-        with closing(http.client.HTTPConnection("127.0.0.1", self.port, 30)) as connection:
+        connect = http.client.HTTPConnection
+        if ca_file := self.subject.ca_file:
+            trust = ssl.create_default_context(cafile=ca_file)
+            connect = partial(http.client.HTTPSConnection, context=trust)
+        with closing(connect("127.0.0.1", self.port, timeout=30)) as connection:
             with suppress(ConnectionError):
                 connection.request("GET", path)
                 response = connection.getresponse()

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from bench.rig.work import ADVISOR, EXECUTOR, OPEN_MODEL
+from tests.harness.tls import PrivateCa
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -15,6 +16,8 @@ ROOT = Path(__file__).resolve().parents[2]
 class Subject:
     name: str
     health = "/healthz"
+    ca_file = None
+    """Set by `command`, if it speaks TLS."""
 
     def install(self):
         """Fetch what it needs, while there is still a network."""
@@ -39,8 +42,17 @@ class Mock(Subject):
     health = "/calls"
     module = "bench.rig.mock"
 
+    def __init__(self, *, secure=False):
+        self.secure = secure
+
     def command(self, port, upstream, folder):
+        if self.secure:
+            self.ca_file = PrivateCa(folder).ca_file
         return [sys.executable, "-m", self.module, port]
+
+
+class Unruly(Mock):
+    module = "bench.rig.unruly"
 
 
 class BareRelay(Subject):

@@ -4,7 +4,6 @@ import asyncio
 import re
 import sys
 
-import uvloop
 from aiohttp import web
 
 from bench.rig import mock
@@ -71,13 +70,4 @@ async def healthy(request):
 
 
 if __name__ == "__main__":
-    app = web.Application(client_max_size=1 << 26)
-    app.add_routes([web.get("/calls", healthy), web.post("/{path:.*}", answer)])
-    web.run_app(
-        app,
-        host="127.0.0.1",
-        port=int(sys.argv[1]),
-        access_log=None,
-        handler_cancellation=True,
-        loop=uvloop.new_event_loop(),
-    )
+    mock.listen(int(sys.argv[1]), healthy, answer, handler_cancellation=True)
