@@ -216,6 +216,7 @@ def test_text_that_came_before_a_fault_is_delivered(gateway, model):
         (400, {"error": {"code": 400, "message": "Over.", "type": "exceed_context_size_error"}}),
         (400, {"object": "error", "message": "This model's maximum context length is 8 tokens."}),
         (400, {"error": {"message": "However, the model's context length is only 8 tokens"}}),
+        (400, {"message": "The decoder prompt (length 9) is longer than the maximum model length"}),
         (500, {"error": "the prompt is longer than the context length currently available"}),
     ],
 )

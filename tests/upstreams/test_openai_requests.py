@@ -9,6 +9,7 @@ from tests.harness import (
     EXECUTOR,
     HttpError,
     Reply,
+    advisor_tool,
     assistant,
     call,
     client_tool,
@@ -16,7 +17,7 @@ from tests.harness import (
     thinking,
     user,
 )
-from tests.harness.fake_openai import FakeCompatible
+from tests.harness.fake_openai import DONE, FakeCompatible, chunk
 
 OPEN_MODEL = "open-model"
 PICTURE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}}
@@ -104,6 +105,23 @@ def test_results_follow_their_calls_and_their_images_follow_the_results(sent):
     assert seen["content"].startswith("Seen:")
     assert failed["content"] == "Error: No."
     assert last["content"][1:] == [PICTURE_PART, {"type": "text", "text": "Go on."}]
+
+
+def test_results_go_in_the_order_of_their_calls_since_chat_templates_show_no_ids(sent):
+    calls = [call("lookup", id=f"toolu_{letter * 60}") for letter in "abc"]
+    first, second, third = (result(each, str(n)) for n, each in enumerate(calls))
+    body, _ = sent(user("Go."), assistant(*calls), user(third, first), user(second, "Next."))
+    assert [message["content"] for message in body["messages"][2:]] == ["0", "1", "2", "Next."]
+
+
+def test_advice_follows_the_result_of_a_client_call_that_came_first(gateway, model):
+    params = {"model": OPEN_MODEL, "tools": [client_tool(), advisor_tool("open-advisor")]}
+    model.queue("org/open-model", Reply(call("lookup"), call("advisor")))
+    model.queue("open-advisor", "Advice.")
+    first = gateway.ask("Go.", **params)
+    gateway.ask([user("Go."), assistant(first), user(result(first.content[0], "Found."))], **params)
+    answers = model.requests[-1].body["messages"][2:]
+    assert [message["content"] for message in answers] == ["Found.", "Advice."]
 
 
 def test_documents_and_search_results_become_labelled_text(sent):
@@ -297,6 +315,11 @@ def test_what_cannot_be_carried_is_refused_before_anything_is_sent(post, model, 
             " context length is only 32768 tokens.",
             "Unrecognized request argument supplied: reasoning_effort",
         ),
+        (
+            "Requested token count exceeds the model's maximum context length of 32768 tokens."
+            " 120 tokens from the input messages and 128000 tokens for the completion.",
+            "Unrecognized request argument supplied: reasoning_effort",
+        ),
     ],
 )
 @pytest.mark.parametrize("name", [EXECUTOR, OPEN_MODEL])
@@ -329,6 +352,20 @@ def test_claude_codes_request_works_on_a_small_model_that_does_not_reason(
     assert "device-1234" not in json.dumps(body)
     for edit in ("max_tokens lowered", "effort removed", "context_management removed"):
         assert edit in changed
+
+
+@pytest.mark.parametrize(
+    ("arguments", "written", "stop_reason", "calls"),
+    [('{"key":"Par', 100, "max_tokens", 0), ("", 100, "max_tokens", 0), ("{}", 99, "tool_use", 1)],
+)
+def test_a_call_that_ends_at_the_cap_was_cut_short_whatever_vllm_says(
+    post, model, arguments, written, stop_reason, calls
+):
+    fragment = {"index": 0, "id": "c", "function": {"name": "lookup", "arguments": arguments}}
+    usage = chunk(choices=[], usage={"prompt_tokens": 3, "completion_tokens": written})
+    model.queue("*", Reply(events=[chunk({"tool_calls": [fragment]}, "tool_calls"), usage, DONE]))
+    message = post(model=OPEN_MODEL, tools=[client_tool()]).json()
+    assert (message.get("stop_reason"), len(message.get("content", ()))) == (stop_reason, calls)
 
 
 def test_a_cap_that_is_refused_for_another_reason_is_never_dropped(post, model):

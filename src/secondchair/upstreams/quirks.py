@@ -13,7 +13,7 @@ from secondchair.wire.errors import TOO_LONG, ApiError
 
 _OVERFLOW_LABELS = ("context_length_exceeded", "exceed_context_size_error")  # OpenAI, llama.cpp
 _OVERFLOW = re.compile(
-    r"maximum context length|context length is only"  # vLLM
+    r"maximum context length|context length is only|than the maximum model length"  # vLLM
     r"|(longer than|exceeds) the (model's |available )?context"  # Ollama, SGLang
 )
 _LABELLED = {"insufficient_quota": 402, "rate_limit_exceeded": 429, "model_not_found": 404}

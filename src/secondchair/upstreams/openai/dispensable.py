@@ -9,7 +9,7 @@ from secondchair.wire.errors import ApiError
 # server stops at its own limit, which is then the lower of the two.
 _CAP_TOO_HIGH = re.compile(
     r"tokens'? is too large|cannot be greater than max_model_len"
-    r"|[1-9]\d* (output tokens|in the completion)"
+    r"|[1-9]\d* (output tokens|(in|tokens for) the completion)"
 )
 _NO_EFFORT = re.compile(r"reasoning[._ ](effort|value)|does not support thinking")
 _DISPENSABLE = {

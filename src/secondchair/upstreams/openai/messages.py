@@ -9,7 +9,7 @@ from itertools import groupby
 from operator import itemgetter
 
 from secondchair.upstreams.openai.tools import Toolbox, call_id, function_name
-from secondchair.wire.blocks import Block, blocks_of
+from secondchair.wire.blocks import Block, answered_id, blocks_of
 from secondchair.wire.codec import Json, encode_sorted
 from secondchair.wire.errors import invalid
 from secondchair.wire.record import Record
@@ -32,6 +32,7 @@ class Conversation:
         self._is_openai = is_openai
         self._unsent: list[Part] = []
         """The user message being gathered. Many chat templates refuse two in a row."""
+        self._last_calls: list[Json] = []
         self.messages: list[Json] = []
         if system := _joined(self._parts(body.get("system"))):
             self.messages.append({"role": "system", "content": system})
@@ -53,6 +54,11 @@ class Conversation:
             self.messages.append({"role": "user", "content": _joined(parts)})
 
     def _user(self, blocks: list[Block]) -> None:
+        if len(self._last_calls) > 1:
+            # Most chat templates show no ids, so the model pairs results with calls by position.
+            places = {call["id"]: place for place, call in enumerate(self._last_calls)}
+            blocks.sort(key=lambda block: places.get(call_id(answered_id(block)), len(places)))
+            self._last_calls = []
         for block in blocks:
             if block["type"] == "tool_result":
                 self._result(block)
@@ -105,7 +111,7 @@ class Conversation:
             # vLLM and Ollama read the first name, llama.cpp the second.
             message["reasoning"] = message["reasoning_content"] = reasoning
         if calls:
-            message["tool_calls"] = calls
+            message["tool_calls"] = self._last_calls = calls
         if calls or message["content"]:
             self._end_user_message()
             self.messages.append(message)

@@ -30,8 +30,10 @@ _STARTS: dict[str, Block] = {
 
 
 class Translator:
-    def __init__(self, call: Call, names: dict[str, str]) -> None:
+    def __init__(self, call: Call, names: dict[str, str], cap: int | None = None) -> None:
+        """`cap` is the `max_tokens` that a server other than OpenAI has accepted."""
         self.done = False
+        self._cap = cap
         self._call = call
         self._names = names
         self._shows_thinking = (call.body.get("thinking") or {}).get("type") != "disabled"
@@ -98,6 +100,9 @@ class Translator:
         if self._refused or last.finish_reason == "content_filter":
             return "refusal"
         cut_short = last.finish_reason == "length"
+        if last.finish_reason == "tool_calls" and self._cap and self._usage:
+            # vLLM says this once a call has begun, even if the cap then falls inside it.
+            cut_short = self._usage.completion_tokens == self._cap
         tools = self._call.body.get("tools") or ()
         inputless = [tool["name"] for tool in tools if tool.get("input_schema") == NO_INPUT]
         calls = self._calls.whole(inputless, cut_short=cut_short)

@@ -35,9 +35,10 @@ class OpenAI(Upstream):
     async def stream(self, call: Call) -> Events:
         body, names = chat_request(call, self._is_openai)
         reply = await self._accepted(call, body)
+        cap = body.get("max_tokens")
         del body  # A long stream should not hold a second copy of the conversation.
         try:
-            parser, translator = SseParser(), Translator(call, names)
+            parser, translator = SseParser(), Translator(call, names, cap)
             while not translator.done and (chunk := await reply.read()):
                 try:
                     translator.feed(parser.feed(chunk))
