@@ -10,12 +10,14 @@ from secondchair.config.upstreams import AnthropicSettings
 from secondchair.upstreams.base import (
     MAX_ERROR_BYTES,
     Call,
+    Events,
     MessagesUpstream,
     Reply,
     for_client,
     read_all,
 )
 from secondchair.upstreams.http import HOP_HEADERS, Http, onward
+from secondchair.upstreams.overlap import without_overlap
 from secondchair.upstreams.quirks import read_error
 from secondchair.wire.errors import TOO_LONG, ApiError
 
@@ -46,6 +48,10 @@ class Anthropic(MessagesUpstream):
         url = f"{self._http.base_url}{call.endpoint}{query}"
         sending = self._http.request("POST", url, headers, data)
         return sending if self._is_claude_api else _with_overflow_reworded(sending)
+
+    def stream(self, call: Call) -> Events:
+        events = super().stream(call)
+        return events if self._is_claude_api else without_overlap(events)
 
     async def forward(
         self,
