@@ -1,11 +1,13 @@
 """What each cloud is sent: model ids, beta flags, fields, sources and sizes."""
 
+import json
+
 import anthropic
 import pytest
 
 from secondchair.catalog import load_catalog
 from tests.clouds.fakes import CLOUDS, ENV, REGION, FakeBedrock, FakeFoundry, on
-from tests.harness import ADVISOR, EXECUTOR, advisor_tool, client_tool, text_of, user
+from tests.harness import ADVISOR, ADVISOR_BETA, EXECUTOR, advisor_tool, client_tool, text_of, user
 
 MODEL = "claude-opus-4-8"
 PARTNERS = ("bedrock", "bedrock-messages", "vertex")
@@ -138,6 +140,26 @@ def test_a_source_that_the_cloud_cannot_read_is_refused_by_its_path(cloud, gatew
     assert response.status_code == 400
     assert response.json()["error"]["message"].startswith("messages.0.content.1.source: ")
     assert not model.requests
+
+
+@on(*PARTNERS)
+def test_such_a_source_is_found_in_a_long_request_that_has_spaces(cloud, gateway, model):
+    image = {"type": "image", "source": {"type": "url", "url": "https://example.com/a.png"}}
+    messages = [user("Long. " * 5000, image)]
+    body = {"model": EXECUTOR, "max_tokens": 9, "messages": messages, "tools": [advisor_tool()]}
+    headers = {"anthropic-beta": ADVISOR_BETA}
+    response = gateway.http.post("/v1/messages", content=json.dumps(body), headers=headers)
+    assert response.json()["error"]["message"].startswith("messages.0.content.1.source: ")
+    assert not model.requests
+
+
+def test_header_bytes_that_are_not_text_go_to_no_cloud(cloud, gateway, model):
+    body = {"model": MODEL, "max_tokens": 64, "messages": [user("Hello.")]}
+    refused = gateway.http.post("/v1/messages", json=body, headers={"anthropic-version": b"2\xff"})
+    assert refused.json()["error"]["message"].startswith("anthropic-version: ")
+    assert not model.requests
+    sent = gateway.http.post("/v1/messages", json=body, headers={"anthropic-beta": b"x\xff"})
+    assert changes(sent) == {"removed beta (unnamed)"}
 
 
 @on("bedrock")

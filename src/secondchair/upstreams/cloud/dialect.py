@@ -1,5 +1,6 @@
 """A request as one platform takes it. What is removed is reported; what matters is refused."""
 
+import re
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -10,6 +11,9 @@ from secondchair.wire.codec import Json
 from secondchair.wire.errors import ApiError, invalid
 from secondchair.wire.request import Skimmed, notable_blocks
 from secondchair.wire.skim import may_hold
+
+# A long request's messages keep the client's own spaces.
+_SOURCE_OBJECT = re.compile(rb'"source"\s*:\s*\{')
 
 
 class _Flags(NamedTuple):
@@ -59,14 +63,15 @@ class Fitter:
         return body, flags.kept
 
     def check(self, body: Json, data: bytes) -> None:
-        """Refuse what the platform would, before the upload. `data` is `body` with no spaces."""
+        """Refuse what the platform would, before the upload. `data` is `body`, encoded."""
         if len(data) > (limit := self.dialect.request_bytes):
             raise ApiError(
                 413,
                 f"The request is {len(data)} bytes, and {self._who} takes at most {limit}."
                 " Send fewer or smaller images and documents.",
             )
-        if not self._unread or b'"source":{' not in data:
+        first = data.find(b'"source"') if self._unread else -1  # Far quicker than the pattern.
+        if first < 0 or not _SOURCE_OBJECT.search(data, first):
             return
         for path, block in notable_blocks(body["messages"]):
             if block["type"] in ("image", "document") and block["source"]["type"] in self._unread:
@@ -77,7 +82,10 @@ class Fitter:
                 )
 
     def _sort_flags(self, flags: tuple[str, ...]) -> _Flags:
-        spellings = {flag: self.dialect.spelling(flag) for flag in flags}
+        # Bytes that are not text could not be signed, and no real flag has any.
+        spellings = {
+            flag: self.dialect.spelling(flag) if flag.isascii() else None for flag in flags
+        }
         removed = [flag for flag, spelling in spellings.items() if not spelling]
         kept = tuple(dict.fromkeys(filter(None, spellings.values())))
         changes = tuple(

@@ -18,7 +18,7 @@ from secondchair.upstreams.cloud.errors import Errors
 from secondchair.upstreams.cloud.replies import CloudReply, SseReply
 from secondchair.upstreams.http import Http, HttpReply
 from secondchair.wire.codec import Json
-from secondchair.wire.errors import SetupError
+from secondchair.wire.errors import SetupError, invalid
 from secondchair.wire.request import MESSAGES
 
 BETA_QUERY = "beta=true"
@@ -74,6 +74,8 @@ class Cloud(MessagesUpstream):
 
     def _version(self, call: Call) -> str:
         version = call.headers.get("anthropic-version", DEFAULT_VERSION)
+        if not version.isascii():
+            raise invalid(["anthropic-version"], f"this is no version. Use {DEFAULT_VERSION}.")
         return self._fitter.dialect.versions.get(version, version)
 
     async def aclose(self) -> None:
