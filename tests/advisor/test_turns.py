@@ -190,6 +190,18 @@ def test_the_advisor_can_be_switched_and_then_dropped(gateway, model, stream):
         gateway.ask(history, betas=[])
 
 
+def test_advice_that_ended_a_turn_stays_before_the_users_next_words(gateway, model):
+    model.queue(EXECUTOR, ASKS, Reply(), ASKS)
+    model.queue(ADVISOR, "Use a heap.")
+    tools = [advisor_tool()]
+    first = gateway.ask("Sort this.", tools=tools)
+    assert types(first) == ["server_tool_use", "advisor_tool_result"]
+    gateway.ask([user("Sort this."), assistant(first), user("Now print it.")], tools=tools)
+    earlier, later = (seen.body["messages"] for seen in model.sent_to(ADVISOR))
+    assert later[: len(earlier)] == earlier
+    assert "Now print it." in str(later[-1])
+
+
 def test_the_advisor_sees_images_and_documents(gateway, model):
     image = {
         "type": "image",

@@ -26,7 +26,7 @@ def transcript(prompt: Json, exchanges: Mapping[str, Exchange]) -> list[Json]:
     held: list[Block] = []
     for message in prompt["messages"]:
         role, content = message["role"], message["content"]
-        if held and role == "assistant":
+        if held and _ends_round(role, content):
             quote.results(held, exchanges)
             held = []
         may_answer = role != "assistant" and isinstance(content, list)
@@ -36,6 +36,13 @@ def transcript(prompt: Json, exchanges: Mapping[str, Exchange]) -> list[Json]:
         quote.section(_SPEAKERS[role], content)
     quote.ask()
     return quote.messages
+
+
+def _ends_round(role: str, content: str | list[Block]) -> bool:
+    """The user's words do too, since an executor may say nothing after a result."""
+    if role == "user":
+        return not all(map(answered_id, blocks_of(content)))
+    return role == "assistant"
 
 
 class _Quote:
