@@ -109,6 +109,24 @@ def test_a_stalled_upload_is_a_408(impatient, model):
     assert not model.requests
 
 
+@pytest.mark.parametrize(
+    ("framing", "status"),
+    [(b"Content-Length: 100", b"408"), (b"Content-Length: 8\r\nContent-Encoding: gzip", b"400")],
+)
+def test_a_file_that_stalls_or_is_damaged_is_the_clients_fault(
+    gateways, fake_anthropic, framing, status
+):
+    upstreams = {"claude": fake_anthropic.settings(total_timeout=10)}
+    server = {"client_timeout": 0.5}
+    gateway = gateways({"allow": ["files"], "upstreams": upstreams, "server": server})
+    with socket.create_connection(("127.0.0.1", gateway.http.base_url.port)) as connection:
+        connection.sendall(
+            b"POST /v1/files HTTP/1.1\r\nHost: a\r\nContent-Type: multipart/form-data\r\n"
+            b"%b\r\n\r\nnot gzip" % framing
+        )
+        assert connection.recv(100).split()[1] == status
+
+
 def test_a_client_that_stops_reading_costs_no_memory_and_is_dropped(
     start_gateway, fake_anthropic, model
 ):

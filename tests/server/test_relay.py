@@ -5,13 +5,17 @@ import json
 
 import anthropic
 import pytest
+from aiohttp import web
 
 from tests.harness import (
     ADVISOR_BETA,
     CLIENT_KEY,
     EXECUTOR,
+    UPSTREAM_KEY,
+    UPSTREAM_KEY_ENV,
     EarlyEnd,
     ErrorEvent,
+    FakeAnthropic,
     Garbage,
     HttpError,
     Reply,
@@ -149,6 +153,39 @@ def test_other_routes_go_to_the_claude_api(gateways, fake_anthropic, model):
     assert gateway.http.delete("/v1/files/file_1").json()["method"] == "DELETE"
     assert gateway.http.post("/v1/complete", files={"file": b"{}"}).status_code == 400
     assert {seen.headers["x-api-key"] for seen in model.requests} == {CLIENT_KEY}
+
+
+def test_a_chunked_body_may_be_empty(gateways, fake_anthropic):
+    gateway = gateways(
+        {"retention": "standard", "upstreams": {"claude": fake_anthropic.settings()}}
+    )
+    assert gateway.http.post("/v1/messages/batches/b/cancel", content=iter(())).status_code == 200
+
+
+class Batches(FakeAnthropic):
+    async def route(self, request, seen):
+        if seen.path.endswith("/results"):
+            return web.json_response({"custom_id": "a", "result": {"type": "expired"}})
+        return web.json_response({"id": "b", "results_url": f"{self.url}{seen.path}/results"})
+
+
+@pytest.mark.parametrize("gateway_key", [False, True])
+@pytest.mark.parametrize("variable", [None, UPSTREAM_KEY_ENV])
+def test_the_sdk_fetches_a_batchs_results_with_the_upstreams_key(
+    start_gateway, fakes, model, gateway_key, variable
+):
+    upstreams = {"claude": fakes(Batches).settings(api_key_env=variable)}
+    gateway = start_gateway({"allow": ["batches"], "upstreams": upstreams})
+    key = gateway.run("keys", "add", "a").stdout.strip() if gateway_key else CLIENT_KEY
+    client = gateway.sdk(key, default_headers={"x-api-key": CLIENT_KEY})
+    client._strict_response_validation = False
+    assert [each.custom_id for each in client.messages.batches.results("b")] == ["a"]
+    seen = model.requests[-1]
+    assert seen.path == "/v1/messages/batches/b/results"
+    assert seen.headers["x-api-key"] == (UPSTREAM_KEY if variable else CLIENT_KEY)
+    assert "sk-sc-" not in str(seen.headers)
+    direct = client.messages.batches.retrieve("b").results_url.startswith("http")
+    assert direct == (not gateway_key and not variable)
 
 
 def test_the_gateway_lists_its_own_models_in_pages(gateways, fake_anthropic, fake_openai):

@@ -1,5 +1,8 @@
 """The other `/v1` routes, which belong to the Claude API."""
 
+import re
+from contextlib import nullcontext
+
 from aiohttp import web
 
 from secondchair.config.upstreams import AnthropicSettings
@@ -7,11 +10,16 @@ from secondchair.engine.engine import Engine
 from secondchair.server.relay import relay_other
 from secondchair.server.visit import Visit
 from secondchair.upstreams.anthropic import Anthropic
+from secondchair.upstreams.base import read_all
+from secondchair.upstreams.http import onward
 from secondchair.wire.codec import read_object
 from secondchair.wire.errors import ApiError
+from secondchair.wire.sse import MAX_FRAME
 
 # Elsewhere a body is read as JSON whatever its label says, so that the policy sees its models.
 _TAKE_FILES = ("/v1/files", "/v1/skills", "/v1/organizations")
+_DESCRIBES_BATCHES = re.compile(r"/v1/messages/batches(/[^/]+(/cancel)?)?")
+_RESULTS_HOST = re.compile(rb'("results_url":\s*")[^"]+(?=/v1/messages/batches/)')
 
 
 def claude_api(engine: Engine) -> str | None:
@@ -29,8 +37,8 @@ async def passthrough(visit: Visit, engine: Engine) -> web.StreamResponse:
         raise ApiError(403, message, cause="unmetered route")
     is_file = http.path.startswith(_TAKE_FILES) and http.content_type.startswith("multipart/")
     body, data = None, None
-    if http.body_exists and not is_file:
-        body, data = read_object(await visit.read(), visit.config.limits.json_depth)
+    if not is_file and (sent := await visit.read()):
+        body, data = read_object(sent, visit.config.limits.json_depth)
     record.decisions += engine.planner.check_endpoint(
         http.method, http.rel_url.raw_path, body, retention=caller.retention, models=caller.models
     )
@@ -39,11 +47,13 @@ async def passthrough(visit: Visit, engine: Engine) -> web.StreamResponse:
     upstream = engine.upstreams.get(record.upstream)
     if not isinstance(upstream, Anthropic):
         raise ApiError(404, "Only the Claude API has this route, and no upstream leads to it.")
-    reply = await upstream.forward(
-        http.method,
-        http.rel_url.raw_path_qs,
-        caller.headers,
-        visit.betas,
-        visit.chunks() if is_file else data,
-    )
+    with visit.upload() if is_file else nullcontext(data) as content:
+        reply = await upstream.forward(
+            http.method, http.rel_url.raw_path_qs, caller.headers, visit.betas, content
+        )
+    needs_gateway = caller.key or engine.config.upstreams[record.upstream].holds_credentials
+    if needs_gateway and _DESCRIBES_BATCHES.fullmatch(http.path):
+        # The SDKs send their key to this address. A bare path keeps them on their base URL.
+        data = _RESULTS_HOST.sub(rb"\1", await read_all(reply, MAX_FRAME))
+        return visit.respond(reply.status, data, onward(reply.headers))
     return await relay_other(visit, reply)

@@ -1,8 +1,8 @@
 """One HTTP request: reading its body within limits, and answering it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from urllib.parse import quote
 
 from aiohttp import web
@@ -58,10 +58,8 @@ class Visit:
                 while size <= limit and (chunk := await http.content.readany()):
                     chunks.append(chunk)
                     size += len(chunk)
-        except TimeoutError:
-            raise ApiError(408, "The request body did not arrive in time.") from None
-        except web.RequestPayloadError:
-            raise ApiError(400, "The request body does not match its encoding or length.") from None
+        except (TimeoutError, web.RequestPayloadError) as error:
+            raise _unreadable(error) from None
         if size > limit:
             raise _too_large(limit)
         return b"".join(chunks)
@@ -69,11 +67,27 @@ class Visit:
     async def json(self) -> Json:
         return read_object(await self.read(), self.config.limits.json_depth)[0]
 
-    async def chunks(self) -> AsyncIterator[bytes]:
-        """A body that is passed on unread, such as a file."""
-        await self._invite_body()
-        async for chunk in self.http.content.iter_any():
-            yield chunk
+    @contextmanager
+    def upload(self) -> Iterator[AsyncIterator[bytes]]:
+        """A body that is passed on unread, such as a file. It may be slow, but may not stall."""
+        fault: ApiError | None = None
+
+        async def chunks() -> AsyncIterator[bytes]:
+            nonlocal fault
+            await self._invite_body()
+            content, patience = self.http.content, self.config.server.client_timeout
+            try:
+                while chunk := await asyncio.wait_for(content.readany(), patience):
+                    yield chunk
+            except (TimeoutError, web.RequestPayloadError) as error:
+                fault = _unreadable(error)
+                raise
+
+        try:
+            yield chunks()
+        except ApiError as error:
+            # To the one who sends it on, a body that fails looks like a broken connection.
+            raise fault or error from None
 
     async def _invite_body(self) -> None:
         if self.http.headers.get("Expect", "").lower() == "100-continue" and self.http.transport:
@@ -133,6 +147,12 @@ class Visit:
             changes = quote(", ".join(record.changes), " ,;:=/[]()<>\"'@*", errors="replace")
             stamped["secondchair-changed"] = changes[:_LONGEST_CHANGES]
         return stamped
+
+
+def _unreadable(error: Exception) -> ApiError:
+    if isinstance(error, TimeoutError):
+        return ApiError(408, "The request body did not arrive in time.")
+    return ApiError(400, "The request body does not match its encoding or length.")
 
 
 def _too_large(limit: int) -> ApiError:
