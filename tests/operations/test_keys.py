@@ -202,6 +202,17 @@ def test_unseal_works_for_a_user_with_no_name_and_shows_any_id(gateway, tmp_path
         assert Reports(database).unsealings(1)[0].who.startswith(f"{os.getuid()}@")
 
 
+@pytest.mark.parametrize("pattern", ["prod", "fast", f"{ADVISOR}, {EXECUTOR}"])
+def test_a_rate_limit_holds_under_any_name_for_its_model(start, fake_anthropic, pattern):
+    upstream = fake_anthropic.settings(model_ids={EXECUTOR: "prod"}, api_key_env=UPSTREAM_KEY_ENV)
+    gateway = start(upstreams={"claude": upstream}, aliases={"fast": "prod"})
+    added = run(gateway, "keys", "add", "a", "--rate", f"{pattern}=1/hour")
+    client = gateway.sdk(added.stdout.strip())
+    ask(client, "Hello.")
+    with pytest.raises(anthropic.RateLimitError):
+        ask(client, "Hello.", model="prod")
+
+
 def test_the_command_stores_the_terms_under_the_names_that_requests_are_judged_by(gateway):
     terms = ["--model", f"us.anthropic.{EXECUTOR}", "--rate", "claude-haiku-4-5-20251001=9/minute"]
     assert run(gateway, "keys", "add", "full", "--budget", "$2.5/day", *terms).exit_code == 0
@@ -218,6 +229,7 @@ def test_the_command_stores_the_terms_under_the_names_that_requests_are_judged_b
         (["add", "a", "--budget", "nan"], "not a budget"),
         (["add", "a", "--budget", "5/week"], "not a budget"),
         (["add", "a", "--rate", "lots"], "not a limit"),
+        (["add", "a", "--rate", "a=1/minute,b=2/minute"], "Repeat --rate"),
         (["add", "a", "--rate", f"1/{'9' * 400} days"], "a year or less"),
         (["add", "a", "--model", "claude-*,"], "names no model"),
         (["add", "a", "--model", "\udcff"], "names no model"),

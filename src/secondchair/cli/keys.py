@@ -75,6 +75,7 @@ def add(
     """Make a key and print it. Only its hash is stored."""
     from secondchair.catalog import load_catalog
     from secondchair.policy.rules import ARRANGEMENTS
+    from secondchair.policy.targets import Targets
     from secondchair.store.key import Terms
 
     config = settings.load(config_file)
@@ -84,19 +85,24 @@ def add(
             " can only be stricter. Leave it out."
         )
     catalog = load_catalog(config.catalog)
+    targets = Targets(config, catalog)
 
     def canonical(pattern: str) -> str:
-        """Requests are judged by the catalog's id, so a limit on another name would miss."""
+        """Requests are judged by the real model, so a limit on another name would miss."""
         if not (pattern.strip() and pattern.isprintable()):
             raise SetupError(f"{pattern!r} names no model. Write a name, or 'claude-opus-*'.")
-        pattern = config.aliases.get(pattern.strip(), pattern.strip())
-        model = None if set(pattern) & set("*?[") else catalog.find(pattern)
-        return model.id if model else pattern
+        pattern = pattern.strip()
+        if set(pattern) & set("*?[") and pattern not in config.aliases:
+            return pattern
+        if target := targets.find(pattern):
+            return target.model
+        return model.id if (model := catalog.find(pattern)) else pattern
 
     amount, per = _budget(budget)
     limits = defaultdict(list)
-    for pattern, limit in map(_rate, rates):
-        limits[canonical(pattern)].append(limit)
+    for listed, limit in map(_rate, rates):
+        for each in listed.split(","):
+            limits[canonical(each)].append(limit)
     terms = Terms(
         models=tuple(canonical(each) for listed in models for each in listed.split(",")),
         retention=retention,
@@ -127,6 +133,8 @@ def _rate(text: str) -> tuple[str, str]:
     from limits import parse_many
 
     pattern, _, limit = text.rpartition("=")
+    if "=" in pattern:
+        raise SetupError(f"--rate: {text!r} has more than one `=`. Repeat --rate for each limit.")
     with suppress(ValueError):
         if all(each.get_expiry() <= _LONGEST_WINDOW for each in parse_many(limit)):
             return pattern or "*", limit.strip()
