@@ -134,6 +134,14 @@ def test_an_override_replaces_only_what_it_names():
     assert cost(own, prices={"qwen": {"input": 1}}) is None
 
 
+@pytest.mark.parametrize("name", ["prod", "azure/prod"])
+def test_an_override_may_use_the_upstreams_own_id(name):
+    upstreams = {**UPSTREAMS, "azure": {"kind": "foundry", "model_ids": {EXECUTOR: "prod"}}}
+    settings = {"upstreams": upstreams, "prices": {name: {"input": 1}}}
+    assert cost(model_call(upstream="azure", **MILLION), **settings) == 1
+    assert cost(model_call(**MILLION), **settings) == 3
+
+
 @pytest.mark.parametrize(
     ("provider", "prices", "expected"),
     [("searxng", {}, 0), ("brave", {}, None), ("brave", {"brave": {"searches": 5}}, 5_000_000)],

@@ -110,7 +110,9 @@ class Prices:
             # The list leaves out what is not charged for, and so all prices of a free model.
             if any(prices.values()) or not any(vars(listed).values()):
                 prices |= {unit: prices[unit] or 0 for unit in ("input", "output")}
-        for name in (model, f"{upstream}/{model}"):
+        settings = self._config.upstreams.get(upstream)
+        theirs = settings.model_ids.get(model, model) if settings else model
+        for name in (model, theirs, f"{upstream}/{model}", f"{upstream}/{theirs}"):
             override = asdict(self._overrides.get(name, PriceSettings()))
             prices |= {unit: price for unit, price in override.items() if price is not None}
         if prices.get("input") is None or prices.get("output") is None:
