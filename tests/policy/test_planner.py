@@ -1,6 +1,8 @@
 import pytest
 
+from secondchair.policy.checks import Policy
 from secondchair.policy.plan import Refusal
+from secondchair.policy.rules import Rules
 from secondchair.wire.errors import ApiError, SetupError
 from tests.harness import ADVISOR, ADVISOR_BETA, EXECUTOR, advisor_tool, client_tool, user
 from tests.policy.corpus import (
@@ -479,3 +481,13 @@ def test_an_agents_pair_is_checked_like_a_requests():
     ):
         with pytest.raises(Refusal):
             planner().check_pair(*pair)
+
+
+def test_a_pair_is_judged_once_however_many_fallbacks_a_request_names(monkeypatch):
+    pairs = []
+    monkeypatch.setattr(Rules, "judge_pair", lambda *pair: pairs.append(pair) or [])
+    fallbacks = [{"model": name} for n in range(50) for name in (EXECUTOR, f"unknown-{n}")]
+    sent = {**with_tools(*[advisor_tool()] * 50), "fallbacks": fallbacks}
+    refused(sent)
+    Policy().check(sent)
+    assert len(pairs) <= 2 * 2 * 50

@@ -88,9 +88,10 @@ class Policy(Rules):
 
     def _judge_pairs(self, executors: list[Named], advisors: list[Named]) -> Iterator[Finding]:
         find = self.catalog.find
+        known = {model.id: model for _, name in executors if (model := find(name))}
         for path, advisor in advisors:
-            for _, executor in executors:
-                yield from self.judge_pair(path, find(executor), find(advisor))
+            for executor in known.values():
+                yield from self.judge_pair(path, executor, find(advisor))
 
 
 def partial_request(body: Json) -> Request:

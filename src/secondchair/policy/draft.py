@@ -114,7 +114,9 @@ class Draft:
                 reason = "This fallback is on another upstream than the executor."
                 raise refuse(400, "no_upstream", path, reason, "Name a model of the same one.")
             self.findings += found
-            self.executors.append(target)
+            # Each advisor is judged against each of these, and only by their facts.
+            if all(each.facts is not target.facts for each in self.executors):
+                self.executors.append(target)
             self._note_alias("fallbacks", name)
             self.changes.rename_models("fallbacks", _renamed(path, name, target))
 
