@@ -91,3 +91,10 @@ def test_code_in_a_native_reply_is_logged_as_a_breach(start_gateway, fake_anthro
 def test_an_upstream_that_is_not_covered_stops_start_up(start_gateway, fake_openai):
     with pytest.raises(StartFailed, match=r"upstreams\.local: .* is not covered_by zdr"):
         start_gateway({"upstreams": {"local": fake_openai.settings(covered_by=[])}})
+
+
+def test_a_web_pages_request_that_is_allowed_is_recorded(start_gateway, fake_anthropic):
+    gateway = start_gateway({"allow": ["cors"], "upstreams": {"claude": fake_anthropic.settings()}})
+    gateway.ask(extra_headers={"Origin": "https://app.example"})
+    gateway.stop()
+    assert '"code":"cors","action":"allowed"' in gateway.log

@@ -85,7 +85,7 @@ class Gateway:
         visit.caller = caller = await operations.identify(http.headers)
         record.tenant, record.key = caller.tenant, caller.key
         record.retention = caller.retention or self._config.retention
-        self._engine.planner.check_headers(http.headers, caller.retention)
+        record.decisions += self._engine.planner.check_headers(http.headers, caller.retention)
 
         path = http.path
         if path in (MESSAGES, COUNT_TOKENS):
