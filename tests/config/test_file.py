@@ -3,6 +3,7 @@ import re
 import pytest
 
 from secondchair.config import Config, load
+from secondchair.config.section import secret
 from secondchair.wire.errors import SetupError
 
 CLEAN = 'retention = "hipaa"\nstate_dir = "状態"\n\n[server]\nport = 9\n'
@@ -67,6 +68,14 @@ def test_only_anthropics_host_is_trusted_with_client_keys(read, url, is_claude_a
         ('[upstreams.a]\nkind = "opnai"', "upstreams.a.kind: Invalid value 'opnai'. Did you mean"),
         ('[upstreams.a]\nkind = "openai"\napi_key = "x"', "Did you mean api_key_env?"),
         ('[upstreams.a]\nkind = "openai"\nbase_url = "localhost:1"', "beginning with http://"),
+        ('[upstreams.a]\nkind = "openai"\nbase_url = "http://a:PORT"', "upstreams.a: base_url: "),
+        ('[upstreams.a]\nkind = "openai"\nbase_url = "http://a\uff1a1"', "upstreams.a: base_url: "),
+        ('[upstreams.a]\nkind = "bedrock"\nproxy = "http://me:p#w@a"', "upstreams.a: proxy: "),
+        ('[search]\nprovider = "exa"\nbase_url = "http://[::1"', "search: base_url: "),
+        ('[fetch]\nproxy = "http://a:99999"', "fetch: proxy: "),
+        ('[upstreams.a]\nkind = "openai"\nconnect_timeout = inf', "connect_timeout: Expected"),
+        ("[filter]\ncpu_seconds = inf", "filter.cpu_seconds: Expected"),
+        ("[filter]\nwall_seconds = inf", "filter.wall_seconds: Expected"),
         ("upstreams = {}", "upstreams is empty"),
         ("upstreams = 3", "upstreams: Expected `object`"),
         ('[[upstreams]]\nkind = "openai"', "upstreams: Expected `object`"),
@@ -89,3 +98,9 @@ def test_a_bad_file_gives_the_key_the_cause_and_the_fix(read, text, message):
 def test_a_named_file_must_exist(tmp_path):
     with pytest.raises(SetupError, match="No such file"):
         load(tmp_path / "missing.toml")
+
+
+def test_a_key_written_in_place_of_its_variable_is_not_repeated():
+    with pytest.raises(SetupError, match="not the key itself") as caught:
+        secret("sk-ant-made-up", "upstreams.a.api_key_env")
+    assert "made-up" not in str(caught.value)

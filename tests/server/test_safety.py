@@ -78,6 +78,11 @@ def test_credentials_keep_the_gateway_on_loopback(start_gateway, keyed, workers)
         start_gateway({**keyed, "server": {"host": "0.0.0.0", "workers": workers}})
 
 
+def test_a_mistyped_host_stops_the_start(start_gateway):
+    with pytest.raises(StartFailed, match="Cannot listen on"):
+        start_gateway({"upstreams": {"a": {"kind": "scripted"}}, "server": {"host": "127.0..1"}})
+
+
 def test_a_missing_key_stops_the_start(start_gateway, keyed):
     with pytest.raises(StartFailed, match=f"upstreams.claude.api_key_env.*{UPSTREAM_KEY_ENV}"):
         start_gateway(keyed, env={UPSTREAM_KEY_ENV: ""})

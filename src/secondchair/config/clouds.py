@@ -17,6 +17,7 @@ class AmazonSettings(HttpSettings, frozen=True, kw_only=True):
     """A profile of the shared AWS files."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.profile and self.api_key_env:
             raise ValueError("profile and api_key_env are two ways to sign in. Keep one")
 

@@ -1,11 +1,11 @@
 """`[filter]`: the limits of the model's filter code."""
 
-from secondchair.config.section import Count, Seconds, Section
+from secondchair.config.section import Count, FiniteSeconds, Section
 
 
 class FilterSettings(Section, frozen=True):
-    cpu_seconds: Seconds = 10
-    wall_seconds: Seconds = 90
+    cpu_seconds: FiniteSeconds = 10
+    wall_seconds: FiniteSeconds = 90
     """A whole run, with the time that it waits for its web calls."""
     memory_bytes: Count = 256 * 1024 * 1024
     output_bytes: Count = 64 * 1024

@@ -5,7 +5,14 @@ from urllib.parse import urlsplit
 
 from msgspec import field
 
-from secondchair.config.section import Arrangement, Seconds, Section, Url
+from secondchair.config.section import (
+    Arrangement,
+    FiniteSeconds,
+    Seconds,
+    Section,
+    Url,
+    check_addresses,
+)
 
 CLAUDE_API = "https://api.anthropic.com"
 OPENAI_API = "https://api.openai.com/v1"
@@ -36,9 +43,12 @@ class HttpSettings(UpstreamSettings, frozen=True, kw_only=True):
     proxy: Url | None = None
     """Default: what HTTPS_PROXY and NO_PROXY say at start-up."""
     ca_file: Path | None = None
-    connect_timeout: Seconds = 10
+    connect_timeout: FiniteSeconds = 10
     idle_timeout: Seconds = 600
     total_timeout: Seconds = 3600
+
+    def __post_init__(self) -> None:
+        check_addresses(base_url=self.base_url, proxy=self.proxy)
 
 
 class AnthropicSettings(HttpSettings, frozen=True, kw_only=True):

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from secondchair.config.section import Arrangement, Count, Seconds, Section, Url
+from secondchair.config.section import Arrangement, Count, Seconds, Section, Url, check_addresses
 from secondchair.registry import SEARCH_PROVIDERS
 
 
@@ -31,6 +31,7 @@ class SearchSettings(WebSettings, frozen=True, kw_only=True):
     """How many of the top results to fetch, where the provider gave only a snippet."""
 
     def __post_init__(self) -> None:
+        check_addresses(base_url=self.base_url, proxy=self.proxy)
         if self.provider == "folder" and self.path is None:
             raise ValueError("path is missing. Name the folder of documents")
         if self.provider != "folder" and self.path is not None:
@@ -49,6 +50,7 @@ class FetchSettings(WebSettings, frozen=True, kw_only=True):
     """For a page that the model reads itself, when the request names no limit."""
 
     def __post_init__(self) -> None:
+        check_addresses(proxy=self.proxy)
         for network in self.allow_networks:
             try:
                 ip_network(network)

@@ -41,9 +41,10 @@ def bind(host: str, port: int, *, shared: bool = False) -> socket.socket:
             listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, shared)
         listener.bind(address)
-    except OSError as error:
+    except (OSError, UnicodeError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "It is not a host name"
         raise SetupError(
-            f"Cannot listen on {host}:{port}: {error.strerror}. Change server.host, or choose"
+            f"Cannot listen on {host}:{port}: {cause}. Change server.host, or choose"
             " another port with --port."
         ) from None
     return listener
