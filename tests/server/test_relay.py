@@ -46,6 +46,16 @@ def relay(gateways, fake_anthropic):
     return gateways({"upstreams": {"claude": fake_anthropic.settings()}})
 
 
+def test_a_password_in_the_address_takes_the_authorization_header(
+    start_gateway, fake_anthropic, model
+):
+    settings = fake_anthropic.settings(base_url=fake_anthropic.url.replace("//", "//me:pw@"))
+    gateway = start_gateway({"upstreams": {"claude": settings}})
+    headers = {"Authorization": "Bearer k2"}
+    assert gateway.http.post("/v1/messages", content=STREAMED, headers=headers).status_code == 200
+    assert model.requests[0].headers["authorization"] == "Basic bWU6cHc="
+
+
 @pytest.mark.parametrize("version", ["2023-06-01", "2026-10-21"])
 @pytest.mark.parametrize("key", [{"x-api-key": "k1"}, {"authorization": "Bearer k2"}])
 def test_body_headers_and_query_go_out_as_they_came(relay, model, version, key):

@@ -84,5 +84,8 @@ def test_a_mistyped_host_stops_the_start(start_gateway):
 
 
 def test_a_missing_key_stops_the_start(start_gateway, keyed):
-    with pytest.raises(StartFailed, match=f"upstreams.claude.api_key_env.*{UPSTREAM_KEY_ENV}"):
+    with pytest.raises(
+        StartFailed, match=f"upstreams.claude.api_key_env.*{UPSTREAM_KEY_ENV}"
+    ) as caught:
         start_gateway(keyed, env={UPSTREAM_KEY_ENV: ""})
+    assert "Unclosed" not in str(caught.value)

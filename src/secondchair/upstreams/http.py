@@ -4,7 +4,7 @@ import asyncio
 import ssl
 import urllib.request
 from collections.abc import AsyncIterable, Mapping
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
 import aiohttp
@@ -136,22 +136,28 @@ class Http:
         self.base_url = base_url.rstrip("/")
         # Some self-hosted servers drop connections, and only a reply tells which one this is.
         self._reuses = not self_hosted
+        self._connect = settings.connect_timeout
         self._idle, self._total = settings.idle_timeout, settings.total_timeout
         url = URL(base_url)
         self._is_secure = url.scheme == "https"
+        self._has_password = bool(url.user or url.password)
         self._proxy = URL(proxy) if (proxy := settings.proxy or _ambient_proxy(url)) else None
         try:
-            trust: ssl.SSLContext | bool = _trust(settings.ca_file) if settings.ca_file else True
+            self._trust = _trust(settings.ca_file) if settings.ca_file else None
         except OSError as error:
             raise SetupError(
                 f"upstreams.{name}.ca_file: {error.strerror}. Name a PEM file of certificates."
             ) from None
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=trust),
+
+    @cached_property
+    def _session(self) -> aiohttp.ClientSession:
+        """Made on first use, so that an upstream which fails to start leaves nothing open."""
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, ssl=self._trust or True),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"Accept-Encoding": "identity"},
             read_bufsize=_BUFFER,
-            timeout=aiohttp.ClientTimeout(connect=settings.connect_timeout),
+            timeout=aiohttp.ClientTimeout(connect=self._connect),
         )
 
     async def request(
@@ -164,6 +170,8 @@ class Http:
         """`url` is sent as written, so it must be percent-encoded already."""
         # A file comes from the client at its own pace, which is not the upstream's silence.
         wait = min(self._idle, self._total) if isinstance(body, bytes | None) else self._total
+        if self._has_password:  # It takes this header's place.
+            headers = onward(headers, frozenset({"authorization"}))
         data: object = body
         if isinstance(body, bytes) and len(body) > _PIECE and self._is_secure:
             data = _Piecemeal(body)
