@@ -76,6 +76,7 @@ def test_only_anthropics_host_is_trusted_with_client_keys(read, url, is_claude_a
         ('[upstreams.a]\nkind = "openai"\nconnect_timeout = inf', "connect_timeout: Expected"),
         ("[filter]\ncpu_seconds = inf", "filter.cpu_seconds: Expected"),
         ("[filter]\nwall_seconds = inf", "filter.wall_seconds: Expected"),
+        ('state_dir = "~no-such-user/x"', "state_dir: The ~ names no home folder"),
         ("upstreams = {}", "upstreams is empty"),
         ("upstreams = 3", "upstreams: Expected `object`"),
         ('[[upstreams]]\nkind = "openai"', "upstreams: Expected `object`"),

@@ -182,7 +182,7 @@ def test_unseal_opens_only_our_blobs_and_is_recorded(gateway, client, model, tmp
     assert "助言\ufffd[2J." in shown.stdout
     assert "only Anthropic can open it" in shown.stdout
 
-    file.write_text("\n".join(map(json.dumps, history)))
+    file.write_text("\n".join(map(json.dumps, history)), "utf-16", newline="\r\n")
     ours, _ = json.loads(run(gateway, "unseal", str(file), "--format", "json").stdout)
     assert (ours["tenant"], ours["content"]) == ("green", {"text": "助言\x1b[2J."})
 

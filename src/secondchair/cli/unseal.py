@@ -86,7 +86,7 @@ def _read(data: bytes, origin: str) -> Any:
         except json.JSONDecodeError as error:
             if error.msg != "Extra data":
                 raise
-            return [json.loads(line) for line in data.splitlines() if line.strip()]
+            return [json.loads(line) for line in error.doc.split("\n") if line.strip()]
     except (ValueError, RecursionError) as error:
         raise SetupError(
             f"{origin}: this is neither JSON nor JSON Lines ({error}). Save the messages as JSON."

@@ -35,7 +35,10 @@ def typed(table: object, shape: type[T], origin: str, folder: Path = Path(), at:
     def to_path(kind: type, value: object) -> Path:
         if kind is not Path or not isinstance(value, str):
             raise TypeError("Expected a path in quotes")
-        return folder / Path(value).expanduser()
+        try:
+            return folder / Path(value).expanduser()
+        except RuntimeError:
+            raise ValueError("The ~ names no home folder. Write the whole path") from None
 
     try:
         return msgspec.convert(table, shape, dec_hook=to_path)
