@@ -57,7 +57,13 @@ def _begins_another(call_id: str | None, function: Function, call: _Call) -> boo
     if function.name != call.name or call_id not in (None, "", call.id):
         return True
     opens_object = isinstance(function.arguments, dict) or (function.arguments or "")[:1] == "{"
-    return opens_object and _arguments("".join(call.pieces)) is not None
+    return opens_object and _is_whole(call.pieces)
+
+
+def _is_whole(pieces: list[str]) -> bool:
+    """The end comes first, since to read it all at each inner object would take quadratic time."""
+    end = next(filter(None, map(str.rstrip, reversed(pieces))), "")
+    return end.endswith(("}", "null")) and _arguments("".join(pieces)) is not None
 
 
 def _arguments(written: str, ignored: bool = False) -> Json | None:
