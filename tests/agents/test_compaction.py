@@ -209,6 +209,24 @@ def test_a_message_loses_as_much_as_it_must(office, model, blocks, kept):
     assert (blocks[0] in model.requests[-1].prompt) == kept
 
 
+@pytest.mark.parametrize(("count", "length"), [(1000, 50), (40, 1500)])
+def test_many_messages_that_do_not_fit_together_are_summarised(office, model, count, length):
+    with_window(model)
+    told = [f"<{number}>" for number in range(0, count, 10)]
+    sent = [(f"<{n}>" if n % 10 == 0 else "").ljust(length, "あ") for n in range(count)]
+    events = Talk(office.client).turn(*sent)
+    assert (said(events), errors(events), facts(model.requests[-1])) == (["OK."], [], told)
+    assert sent[-1] in model.requests[-1].prompt
+    assert len(model.requests) < 40
+
+
+def test_a_question_sent_before_messages_that_can_never_fit_is_kept(office, model):
+    with_window(model)
+    events = Talk(office.client).turn("Which is best?", *["word " * WINDOW] * 3)
+    assert (said(events), len(errors(events)), of_type(events, COMPACTED)) == (["OK."], 3, [])
+    assert "Which is best?" in model.requests[-1].prompt
+
+
 def test_what_had_to_be_left_out_stays_out_after_a_later_failure(office, model):
     with_window(model)
     talk = Talk(office.client)

@@ -2,8 +2,8 @@
 
 Only the upstream knows what fits, so nothing happens until it refuses. Then the executor summarises
 the older half, and the step is taken again. A half that is itself refused is halved in turn. When
-nothing is left to summarise, the longest input is left out. Each move shortens the prompt for good,
-so the tries come to an end.
+only unanswered input is left, one that makes up most of it is left out, and many smaller ones are
+summarised in the same way. Each move shortens the prompt for good, so the tries come to an end.
 """
 
 from itertools import accumulate
@@ -51,13 +51,17 @@ def remedy(refused: Transcript, thread: Thread) -> Remedy:
     """What to try after the upstream has refused a prompt made of these entries."""
     entries = conversation.visible(refused, thread)
     sizes = _sizes(entries)
-    # What the model has yet to answer is never summarised.
-    if cuts := [position for position in _boundaries(entries) if position <= thread.read]:
-        before = dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False))
-        half = sum(sizes.values()) / 2
-        return Remedy(summarise_before=next((cut for cut in cuts if before[cut] >= half), cuts[-1]))
+    half = sum(sizes.values()) / 2
     saved = {at: sizes[at] - len(encode(conversation.shortened(entries[at]))) for at in entries}
     longest = max(saved, key=saved.__getitem__)
+    boundaries = _boundaries(entries)
+    cuts = [position for position in boundaries if position <= thread.read]
+    # What the model has yet to answer is summarised last, and only if no one input is to blame.
+    if not cuts and saved[longest] < half:
+        cuts = boundaries
+    if cuts:
+        before = dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False))
+        return Remedy(summarise_before=next((cut for cut in cuts if before[cut] >= half), cuts[-1]))
     return Remedy(shorten=longest if saved[longest] > 0 else None)
 
 
