@@ -45,6 +45,62 @@ def test_a_client_from_another_file_is_known_by_its_routes():
     )
 
 
+def test_a_write_to_any_resource_of_the_sdk_is_judged():
+    assert_as_marked(
+        "a.py",
+        """
+        import anthropic
+        from app import client, openai
+        client.beta.sessions.events.send(session, events=events)  # => managed_agents
+        client.beta.sessions.resources.add(session, file_id=file)  # => managed_agents
+        client.beta.deployments.run(deployment)  # => managed_agents
+        client.skills.versions.create(skill, files=files)  # => skills
+        client.user_profiles.create(name=name)  # => user_profiles
+        client.beta.sessions.create(agent=agent.id)  # => managed_agents
+        client.beta.sessions.create(  # => managed_agents
+            agent={"id": agent.id, "model": "claude-fable-5"})  # => model_retention
+        openai.beta.threads.runs.create(thread_id=thread)
+        openai.beta.realtime.sessions.create(voice=voice)
+        request.files.add(name, file)
+        player.skills.add(skill)
+        """,
+    )
+    write("b/a.ts", "await client.beta.memoryStores.memories.create(store, { content });")
+    assert check("b").codes == ["managed_agents"]
+
+
+def test_a_call_is_known_under_another_name():
+    assert_as_marked(
+        "a.py",
+        """
+        client = Anthropic()
+        api = client.beta.messages if betas else client.messages
+        api.stream(model=name, messages=messages)  # => unverified
+        upload = client.files.upload
+        upload(file=file)  # => files
+        asyncio.to_thread(client.messages.create, messages=[], tools=tools)  # => unverified
+        class Jobs:
+            def __init__(self):
+                self.batches = client.messages.batches
+            def start(self):
+                self.batches.create(requests=[])  # => batches
+        texts = Twilio().messages
+        texts.create(body=text, to=number)
+        """,
+    )
+
+
+def test_only_false_keeps_a_runner_from_its_thread():
+    assert_as_marked(
+        "a.py",
+        """
+        client.beta.messages.tool_runner(messages=[], thread=None)  # => threads
+        client.beta.messages.tool_runner(messages=[], thread=wanted)  # => unverified
+        client.beta.messages.tool_runner(messages=[], thread=False, compaction_control={"a": 1})
+        """,
+    )
+
+
 def test_partial_calls_and_plain_http_are_judged():
     assert_as_marked(
         "a.py",

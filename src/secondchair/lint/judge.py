@@ -74,7 +74,9 @@ def _request(policy: Policy, subject: Subject, *, resolved: bool) -> Iterator[Re
             found = policy.check_tool(doubts.tool(value, ()))
         else:
             if not endpoint.startswith(MESSAGES):
-                value = {key: value[key] for key in ("model", "multiagent") if key in value}
+                overrides = ("agent",) if isinstance(value.get("agent"), dict) else ()
+                keys = ("model", "multiagent", *overrides)
+                value = {key: value[key] for key in keys if key in value}
             found = policy.check(doubts.request(value, whole=subject.whole), endpoint)
         yield from (Remark("error", each) for each in found)
     except ApiError as error:

@@ -13,7 +13,8 @@ UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 WORDS = b"""claude nthropic max_tokens messages.create messages.stream messages.parse
     messages.tool messages.count messages.thread messages.batches web_search web_fetch
     code_execution "advisor" 'advisor' allowed_callers _toolset tool_search tool_use multiagent
-    custom_id beta.files beta.skills beta.sessions beta.environments""".split()
+    custom_id beta.files beta.skills beta.sessions beta.environments beta.memory
+    beta.vaults""".split()
 _DATED = re.compile(rb"_20[23]\d[01]\d[0-3]\d\b")
 # Each word or date holds one of these. Being few and rare, they take half as long to search for.
 _CUES = b"""clau nthrop x_tok messages. web_ code_ex dviso allowed_c tool_ _tools multiag custom_i

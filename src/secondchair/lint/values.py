@@ -37,6 +37,8 @@ class Unknown(Struct, frozen=True, gc=False):
     at: int
     maker: str = ""
     """The function or class that was called to make it."""
+    trail: tuple[tuple[str, str], ...] = ()
+    """The last few members that were read to reach it: the maker of each one's owner, its name."""
 
 
 class Absent:

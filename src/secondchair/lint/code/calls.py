@@ -11,7 +11,8 @@ from secondchair.lint.code.syntax import Node
 from secondchair.lint.values import ABSENT, Either, Spot, Table, Unknown, either, options
 
 _KEYWORDS = ("keyword_argument", "dictionary_splat")
-_PARTIALS = ("partial", "functools.partial")
+# These call their first argument with the others.
+_RELAYS = ("partial", "functools.partial", "to_thread", "asyncio.to_thread")
 # These give back their last argument, or a copy of it.
 _COPIES = {"cast", "list", "tuple", "sorted", "copy", "deepcopy", "freeze", "structuredClone"}
 # A variable of the environment, or a setting, with a default.
@@ -30,7 +31,7 @@ class Program(Statements):
         callee, listed = node.field("function", "constructor") or node, node.field("arguments")
         at = node.start
         nodes = listed.parts() if listed and listed.kind.startswith("argument") else [listed]
-        if nodes and nodes[0] and callee.text in _PARTIALS:
+        if nodes and nodes[0] and callee.text in _RELAYS:
             callee, nodes = nodes[0], nodes[1:]
         named = [each for each in nodes if each and each.kind in _KEYWORDS]
         arguments = self.items([each for each in nodes if each and each not in named], scope)
@@ -43,8 +44,12 @@ class Program(Statements):
         names.insert(0, receiver.text if receiver.kind == "identifier" else "")
         name = names[-1]
 
-        if (route := sdk.route(names)) and self._send(route, callee, arguments, keywords, scope):
-            return Unknown(at)
+        if route := sdk.route(names):
+            client = callee
+            for _ in range(route.depth):
+                client = client.parts()[0]
+            if self._send(route, self.value(client, scope), arguments, keywords, scope):
+                return Unknown(at)
         for address in options(arguments[0] if arguments else keywords.get("url")):
             if endpoint := sdk.posted_to(name, address):
                 self.sent.append((endpoint, Table(at)))
@@ -57,6 +62,9 @@ class Program(Statements):
                     return result
         else:
             target = self.value(callee, scope)
+        for aliased, maker in () if route else sdk.aliases(target):
+            if self._send(aliased, Unknown(at, maker), arguments, keywords, scope):
+                return Unknown(at)
 
         if name in _COPIES and arguments:
             return self._copy(arguments[-1], scope)
@@ -97,11 +105,9 @@ class Program(Statements):
         return table
 
     def _send(
-        self, route: sdk.Route, callee: Node, arguments: list[Any], keywords: Table, scope: Scope
+        self, route: sdk.Route, client: Any, arguments: list[Any], keywords: Table, scope: Scope
     ) -> bool:
-        for _ in range(route.depth):
-            callee = callee.parts()[0]
-        client, body = self.value(callee, scope), self._request(arguments, keywords)
+        body = self._request(arguments, keywords)
         if not sdk.is_claude(route, client, body, self.text):
             return False
         items = operations.items(body.get("requests"), body.at)

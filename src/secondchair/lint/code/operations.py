@@ -8,6 +8,7 @@ from secondchair.lint.values import ABSENT, Either, Spot, Table, Unknown, either
 # Only names are ever joined to any purpose. The bounds keep `s += s` in a loop of lines harmless.
 _LONGEST_NAME = 200
 _MOST_JOINS = 64
+_LONGEST_TRAIL = 6
 
 
 def items(value: Any, at: int) -> list[Any]:
@@ -37,6 +38,8 @@ def member(value: Any, key: Any, at: int) -> Any:
             found.append(option[key])
         elif isinstance(option, str) and key == "value":
             found.append(option)  # of an enum
+        elif isinstance(option, Unknown) and isinstance(key, str):
+            found.append(Unknown(at, "", (*option.trail, (option.maker, key))[-_LONGEST_TRAIL:]))
         elif option is not None and option is not ABSENT:
             found.append(Unknown(at))
     return either(at, distinct(found))

@@ -1,7 +1,9 @@
 """What the SDKs and frameworks send for the calls that people write."""
 
 import re
+from collections.abc import Iterator
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 from msgspec import Struct
@@ -14,13 +16,18 @@ _WRAPPERS = ("with_raw_response", "with_streaming_response")
 _RUNNERS = ("tool_runner", "thread")
 _SENDERS = ("create", "stream", "parse", *_RUNNERS)
 _WRITERS = ("create", "update", "upload")
+_BETA_WRITERS = (*_WRITERS, "send", "add", "run")
 # No other vendor's SDK has these under `beta`.
-_ONLY_CLAUDES = ("/v1/files", "/v1/skills", "/v1/sessions", "/v1/environments")
+_ONLY_CLAUDES = {"files", "skills", "sessions", "environments", "memory_stores", "vaults"}
+_OUT_OF_BETA = ("files", "skills", "user_profiles")
+# These have resources of their own, as in `sessions.events`.
+_PARENTS = {*_ONLY_CLAUDES, "user_profiles", "tunnels"} - {"files"}
 _ADDRESS = re.compile(r"https://api\.anthropic\.com(/v1/[\w/]+)(?:\?.*)?")
 # Arguments that steer the SDK, and are no part of the body.
 _LOCAL = {
     *("betas", "extra_headers", "extra_query", "timeout", "user_profile_id", "workspace_id"),
     *("max_iterations", "run_tools_eagerly", "runToolsEagerly", "unsupported_request_behavior"),
+    *("compaction_control", "compactionControl"),
 }
 _CLIENT_TOOL = re.compile(
     r"beta_(async_)?tool|(async_)?mcp_tool|beta\w*Tool|mcpTools?|tool|dynamicTool"
@@ -49,6 +56,7 @@ class Route(Struct, frozen=True):
     method: str
     depth: int
     """How many names stand between the client and the parenthesis."""
+    only_claudes: bool = False
 
 
 @cache
@@ -60,18 +68,35 @@ def route(written: list[str]) -> Route | None:
     """Where `client.beta.messages.create` and its kin would lead, if the client were Claude's."""
     if len(written) < 3:
         return None
-    *names, method = (name for name in written[1:] if name not in _WRAPPERS)
-    method = _snake(method)
+    *written, method = map(_snake, written[1:])
+    names = [name for name in written if name not in _WRAPPERS]
     if names[-2:] == ["messages", "batches"] and method == "create":
         endpoint, first = BATCHES, "messages"
     elif names[-1:] == ["messages"] and method in (*_SENDERS, "count_tokens"):
         endpoint, first = COUNT_TOKENS if method == "count_tokens" else MESSAGES, "messages"
-    elif method in _WRITERS and (names[-2:-1] == ["beta"] or names[-1:] in (["files"], ["skills"])):
-        endpoint, first = f"/v1/{_snake(names[-1])}", names[-1]
+    elif method in (_BETA_WRITERS if "beta" in names else _WRITERS) and (first := _resource(names)):
+        endpoint = f"/v1/{first}"
     else:
         return None
-    start = written.index("beta" if "beta" in names else first, 1)
-    return Route(endpoint, method, len(written) - start)
+    start = written.index("beta" if "beta" in names else first)
+    only_claudes = first in _ONLY_CLAUDES and ("beta", first) in pairwise(names)
+    return Route(endpoint, method, len(written) + 1 - start, only_claudes)
+
+
+def aliases(callee: Any) -> Iterator[tuple[Route, str]]:
+    """The route, and the client's maker, of `api.create` after `api = client.messages`."""
+    for each in options(callee):
+        if isinstance(each, Unknown) and (found := route(["", *(name for _, name in each.trail)])):
+            yield found, each.trail[-found.depth][0]
+
+
+def _resource(names: list[str]) -> str:
+    """The first part of the path that a write goes to."""
+    for index, name in enumerate(names):
+        at_top = name in _OUT_OF_BETA or names[index - 1 : index] == ["beta"]
+        if at_top and (name in _PARENTS or index == len(names) - 1):
+            return name
+    return ""
 
 
 def posted_to(name: str, address: Any) -> str | None:
@@ -83,10 +108,7 @@ def posted_to(name: str, address: Any) -> str | None:
 def is_claude(route: Route, client: Any, body: Table, text: str) -> bool:
     """Twilio has `messages.create` too, Google `files.upload`, and Mistral `beta.agents`."""
     makers = [each.maker for each in options(client) if isinstance(each, Unknown)]
-    if any("Anthropic" in maker for maker in makers):
-        return True
-    under_beta = route.depth == 3  # as in beta.files.upload
-    if under_beta and route.endpoint in _ONLY_CLAUDES:
+    if route.only_claudes or any("Anthropic" in maker for maker in makers):
         return True
     if route.endpoint == BATCHES or body.keys() & {"messages", "max_tokens"}:
         return route.endpoint.startswith(MESSAGES)
@@ -100,9 +122,11 @@ def wire_body(route: Route, arguments: Table) -> Table:
     for name in _LOCAL & body.keys():
         del body[name]
     if route.method in _RUNNERS:
-        # Unless told otherwise, a runner keeps its conversation on the server.
-        told = body.get("thread", ABSENT)
-        sent: list[Any] = [{} if each is ABSENT else each or ABSENT for each in options(told)]
+        # Unless told `False`, a runner keeps its conversation on the server.
+        told = options(body.get("thread"))
+        sent: list[Any] = [
+            ABSENT if each is False else each if isinstance(each, Unknown) else {} for each in told
+        ]
         body.put("thread", either(body.at, sent), body.spots.get("thread", Spot(body.at)))
     return body
 
