@@ -138,7 +138,7 @@ def test_files_that_only_look_like_requests_are_clean(value):
 
 def test_a_notebook_is_one_program_and_places_are_those_of_the_file():
     cells = (
-        '%pip install anthropic\n!ls\nKIND = "web_search_20260209"',
+        '%pip install anthropic\n% pip install rich\n!ls\nKIND = "web_search_20260209"',
         "%%bash\necho {",
         'print("é\\n"); tool = {"type": KIND}',
     )

@@ -102,3 +102,12 @@ def test_types_are_not_taken_for_values():
 def test_tools_are_found_inside_markup(suffix):
     page = '<Chat tools={[{ type: "web_search_20260209" }]} /> // => dynamic_filtering'
     assert_as_marked(f"page.{suffix}", page)
+
+
+@pytest.mark.parametrize("suffix", ["jsx", "tsx"])
+def test_a_bare_ampersand_in_markup_is_no_syntax_error(suffix):
+    page = """
+        const page = <a href="?a=1&b=2">R&D, Q & A &amp; {flags & 1 && <b>more</b>}</a>;
+        const tool = { type: "web_search_20260209" }; // => dynamic_filtering
+    """
+    assert_as_marked(f"page.{suffix}", page)

@@ -131,6 +131,14 @@ FOUND = {
             WebSearchTool(),  # => unverified
         ])
     """,
+    "a line inside brackets that is indented less than its block": """
+        def ask():
+            if ready:
+                span = {"é": (now -  # é (
+        before), "note": "(",
+                }
+            return {"type": "web_search_20260209"}  # => dynamic_filtering
+    """,
     "syntax that is newer than this Python": """
         type Tools[T] = list[T]
         TOOL = {"type": "web_search_20260209", "name": f"{"web"}_search"}  # => dynamic_filtering
@@ -261,6 +269,6 @@ def test_columns_count_characters_and_not_bytes():
 
 @pytest.mark.parametrize("ending", [b"\r\n", b"\r"])
 def test_any_line_ending_gives_the_same_places(ending):
-    code = b'# A comment\ntool = {"type": "web_search_20260209"}\n'
+    code = b'if a:\n  b = (1 +  # A comment\n2)\ntool = {"type": "web_search_20260209"}\n'
     plain = check(write("app.py", code)).places
     assert plain and check(write("app.py", code.replace(b"\n", ending))).places == plain

@@ -9,7 +9,8 @@ from secondchair.lint.values import Broken, Path
 
 # What IPython reads before Python does: magics, shell commands and requests for help.
 _MAGIC = re.compile(
-    r"^([ \t]*)((?:\w+ *= *)?(?:%[a-zA-Z%]|![^=])(?:.*\\\n)*.*|[\w.]+\?\??$|pip install .*)",
+    r"^([ \t]*)((?:\w+ *= *)?(?:%[a-zA-Z%]|% +pip |![^=])(?:.*\\\n)*.*"
+    r"|[\w.]+\?\??$|pip install .*)",
     re.MULTILINE,
 )
 _OTHER_LANGUAGE = re.compile(r"\s*%%(?!time|capture|prun|writefile \S+\.py)")

@@ -79,9 +79,14 @@ def parse(text: str, language: str, base: int) -> Node:
     """Places are counted from `base`: a notebook has a tree for each cell."""
     # Python and JavaScript end a line at a lone carriage return too, and the grammars do not.
     source = _Source(_LONE_RETURN.sub("\n", text), base)
-    root = tree_sitter.Parser(_grammar(language)).parse(source.data).root_node
-    if error := _first_error(root):
-        raise Broken(WRONG, source.place(error.start_byte))
+    parser = tree_sitter.Parser(_grammar(language))
+    root = parser.parse(source.data).root_node
+    if _first_error(root):
+        from secondchair.lint.code.respelling import respelled
+
+        root = parser.parse(respelled(source.data, language)).root_node
+        if error := _first_error(root):
+            raise Broken(WRONG, source.place(error.start_byte))
     return Node(root, source)
 
 
