@@ -1,5 +1,6 @@
 import pytest
 
+from secondchair.lint.code import program
 from tests.lint.running import assert_as_marked, check, write
 
 FOUND = {
@@ -249,6 +250,15 @@ def test_an_ignore_comment_silences_only_the_code_that_it_names():
 def test_an_unknown_model_is_unverified_only_where_some_model_would_be_refused(retention, status):
     file = write("app.py", "client.messages.create(model=name, messages=[])")
     assert check(file, "--retention", retention).status == status
+
+
+def test_the_options_of_a_member_are_not_listed_again_for_each_of_them(monkeypatch):
+    listed, options = [], program.options
+    monkeypatch.setattr(program, "options", lambda of: listed.extend(options(of)) or options(of))
+    writes = "".join(f"if a{n}: body['system'] = 'text {n}'\n" for n in range(200))
+    code = f"body = dict(model='claude-fable-5', messages=[])\n{writes}c.messages.create(**body)"
+    assert check(write("app.py", code)).codes == ["model_retention"]
+    assert len(listed) < 5 * 200
 
 
 def test_the_code_is_never_run(tmp_path):

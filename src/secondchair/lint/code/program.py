@@ -7,7 +7,7 @@ from secondchair.lint.code import syntax
 from secondchair.lint.code.calls import Program
 from secondchair.lint.code.scope import Scope
 from secondchair.lint.code.statements import Function
-from secondchair.lint.values import ABSENT, Broken, Table, Unknown, options
+from secondchair.lint.values import ABSENT, Broken, Either, Table, Unknown, options
 
 # An object with none of these is no request and no tool, and what it holds is found by itself.
 _TELLING = {"type", "model", "modelId", "tools", "messages", "multiagent", "custom_id"}
@@ -36,27 +36,33 @@ def read(pieces: Iterable[tuple[int, str]], language: str) -> Iterator[tuple[str
 def _forms(value: Any) -> Iterator[Any]:
     """Every option appears at least once, and with every model: pairs depend on both."""
     models = options(value["model"]) if isinstance(value, Table) and "model" in value else [ABSENT]
+    flattened: dict[Either, list[Any]] = {}
     for model in models:
         if model is not ABSENT:
             value = value.copy()
             value["model"] = model
-        form = _Form(0)
+        form = _Form(0, flattened)
         yield form.of(value)
-        yield from (_Form(index).of(value) for index in range(1, form.widest))
+        yield from (_Form(index, flattened).of(value) for index in range(1, form.widest))
 
 
 class _Form:
     """Takes the option with one index wherever there is a choice, or else the last."""
 
-    def __init__(self, index: int) -> None:
+    def __init__(self, index: int, flattened: dict[Either, list[Any]]) -> None:
         self._index = index
+        self._flattened = flattened
+        """The options of each choice, listed once for all the forms."""
         self._done: dict[int, Any] = {}
         self.widest = 1
 
     def of(self, value: Any) -> Any:
-        choices = options(value) or [Unknown(value.at)]
-        self.widest = max(self.widest, len(choices))
-        value = choices[min(self._index, len(choices) - 1)]
+        if isinstance(value, Either):
+            if value not in self._flattened:
+                self._flattened[value] = options(value) or [Unknown(value.at)]
+            choices = self._flattened[value]
+            self.widest = max(self.widest, len(choices))
+            value = choices[min(self._index, len(choices) - 1)]
         if isinstance(value, Function):
             return {}  # among tools, a function is one that the client runs
         if not isinstance(value, Table | list):
