@@ -208,12 +208,29 @@ def test_a_passage_is_found_inside_the_models_own_framing(claim, quote):
 
 
 @pytest.mark.parametrize("show", [str, repr, json.dumps])
-@pytest.mark.parametrize("claim", ['The "Iron Lady" isn\'t pink.', "標高は3776メートルである。"])
+@pytest.mark.parametrize(
+    "claim",
+    [
+        'The "Iron Lady" isn\'t pink.',
+        "標高は3776メートルである。",
+        "𠮷野家は1899年に創業した。",
+        "It weighs 7300\xa0tonnes.",
+        "Lifts\t5\tstairs\t1665.",
+    ],
+)
 def test_printed_text_is_cited_however_it_was_escaped(show, claim):
     page, evidence = f"{BRIDGE}\n{claim}\n{TOWER}", Evidence()
     source = Source(page, "", lambda start, end: {"quote": page[start:end]})
     evidence.add_printed(show(page), [source])
     assert evidence.citations(claim) == [{"quote": claim}]
+
+
+@pytest.mark.parametrize("show", [str, repr, json.dumps])
+def test_printed_japanese_is_cited_after_a_link(show):
+    page, evidence = f"[山地](https://a.example/m)の記事。{FUJI}", Evidence()
+    source = Source(page, "", lambda start, end: {"quote": page[start:end]})
+    evidence.add_printed(show(page), [source])
+    assert evidence.citations(FUJI[17:]) == [{"quote": FUJI[17:]}]
 
 
 def test_a_claim_from_two_sources_cites_both():

@@ -1,3 +1,4 @@
+import json
 from contextlib import suppress
 
 import pytest
@@ -75,10 +76,24 @@ def test_an_allowed_entry_with_a_path_opens_nothing_to_a_fetch():
         ("İ http://a.com/x", "https://a.com/x"),
         ("What is on a.com?", "https://a.com"),
         ("**https://a.com:8443/x**", "https://a.com:8443/x"),
+        ("https://a.com:443/x", "https://a.com/x"),
+        ("https://a.com/x;https://a.com/y", "https://a.com/x"),
+        ("https://a.com/wiki/東京から引用して", "https://a.com/wiki/東京"),
+        ("【https://a.com/wiki/東京】", "https://a.com/wiki/東京"),
+        ("https://a.com/wiki/東京（公式）", "https://a.com/wiki/東京"),
+        ("“https://a.com/wiki/Café”", "https://a.com/wiki/Café"),
+        (json.dumps({"u": "https://a.com/wiki/東京𠮷"}), "https://a.com/wiki/東京𠮷"),
+        (json.dumps({"u": "See\na.com/x\nfor more."}), "https://a.com/x"),
+        ('{"u":"https:\\u002F\\u002Fa.com\\u002Fx?a\\u003d1"}', "https://a.com/x?a=1"),
     ],
 )
 def test_a_url_is_found_as_people_and_programs_write_it(text, url):
     assert as_seen(parse_url(url), ["Nothing.", text]) == parse_url(url)
+
+
+def test_a_link_may_be_copied_with_its_entities():
+    link = "https://a.com/x?a=1&amp;b=2"
+    assert as_seen(parse_url(link), [f'<a href="{link}">']) == parse_url("https://a.com/x?a=1&b=2")
 
 
 @pytest.mark.parametrize(

@@ -4,11 +4,12 @@ import re
 from collections import deque
 from collections.abc import Iterator
 
+from secondchair.tools.web.escapes import unescaped
 from secondchair.web.sentences import MAX_SENTENCE, sentences
 
 # Code prints text bare, or inside the repr or the JSON of a list, often after its URL.
-_WRAPPING = re.compile(r"\\n|['\"][,:] ['\"]|[\[{]['\"]|['\"][]}]|https?://\S+")
-_ESCAPE = re.compile(r"\\u([0-9a-f]{4})|\\(['\"])")
+# Japanese goes on from a URL without a space.
+_WRAPPING = re.compile(r"\\n|['\"][,:] ['\"]|[\[{]['\"]|['\"][]}]|https?://[!-\[\]-~]+")
 _SHORTEST = 8
 _PROBE = 24
 _SCAN_CHARS = 64_000_000
@@ -19,8 +20,7 @@ Span = tuple[int, int]
 
 def printed_spans(printed: str, pages: list[str]) -> Iterator[tuple[int, Span]]:
     """Each sentence once, as the number of its page and its place there."""
-    printed = _WRAPPING.sub("\n\n", printed)
-    printed = _ESCAPE.sub(lambda match: match[2] or chr(int(match[1], 16)), printed)
+    printed = unescaped(_WRAPPING.sub("\n\n", printed))
     order, budget = deque(range(len(pages))), _SCAN_CHARS
     found: set[tuple[int, Span]] = set()
     for start, end in sentences(printed):

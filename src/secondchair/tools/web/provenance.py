@@ -13,13 +13,14 @@ from urllib.parse import unquote
 from yarl import URL
 
 from secondchair.tools.web.definitions import UrlSources
+from secondchair.tools.web.escapes import unescaped
 from secondchair.web.domains import parse_url
 from secondchair.wire.blocks import RESULT_TYPES, WEB_FETCH, WEB_SEARCH, Block, blocks_of
 from secondchair.wire.codec import Json
 
 _REST = re.compile(r"[^\s<>\"`\\]{0,2048}")
 # Where prose or markup may have closed around a URL. Japanese runs on from one with a particle.
-_CLOSER = re.compile(r"[)\]}|,']|(?<=[!-~])[^!-~]|[、。」』）をのにはと]")
+_CLOSER = re.compile(r"[)\]}|,;']|(?<=[!-~])[^!-~]|[^\w!-~]|[をのにはとがでもへやか]")
 _TRAILING = ".,;:!?*_'"
 _AFTER_A_LINK = _TRAILING + ")]}"
 _INSIDE_A_NAME = re.compile(r"[a-z0-9@._/-]")
@@ -43,15 +44,16 @@ def links_among(bare: set[str], pages: list[str]) -> list[str]:
 
 def as_seen(wanted: URL, texts: Iterable[str]) -> URL | None:
     """The URL as one of the texts has it. It may lack its scheme there, or be HTTP for HTTPS."""
-    port = "" if wanted.is_default_port() else f":{wanted.port}"
+    ports = [""] * wanted.is_default_port() + [f":{wanted.port}"]
     hosts = {wanted.host_subcomponent or "", wanted.host or ""}
-    tail = _plain(wanted.raw_path_qs)
+    authorities = [host + port for port in ports for host in hosts]
+    tail = _plain(wanted.raw_path_qs.replace("&amp;", "&"))
     # Shortest first, so that a result's own URL or a user's line is found before any page is read.
     for text in sorted(dict.fromkeys(texts), key=len):
-        text = text.replace("\\/", "/").replace("&amp;", "&").replace("\\u0026", "&")
+        text = unescaped(text).replace("&amp;", "&")
         lower = text.replace("İ", "I").lower()  # the one letter whose small form is longer
-        for host in hosts:
-            for scheme, rest in _mentions(text, lower, host + port):
+        for authority in authorities:
+            for scheme, rest in _mentions(text, lower, authority):
                 if scheme == "https" != wanted.scheme or not _plain(rest).startswith(tail):
                     continue
                 for ending in _endings(rest, len(tail)):
