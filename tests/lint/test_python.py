@@ -61,6 +61,36 @@ FOUND = {
             arguments["tools"] = tools
             return client.beta.messages.create(**arguments)
     """,
+    "what one lap of a loop leaves for the next": """
+        model = "claude-sonnet-4-6"
+        extra = {}
+        while busy:
+            for attempt in range(3):
+                client.messages.create(model=model, messages=m, **extra)  # => model_retention
+                model = "claude-fable-5"
+            extra["container"] = "container_1"  # => code_execution
+        for name in ["claude-sonnet-4-6"]:
+            tool = {"type": "web_search_20260209"}
+            tool["allowed_callers"] = ["direct"]
+            client.messages.create(model=name, messages=m, tools=[tool])
+    """,
+    "a call in a comprehension's condition": """
+        sent = [file for file in files if client.beta.files.upload(file=file)]  # => files
+    """,
+    "a client tool that has no type, for another file": """
+        ROWS = {"name": "rows", "input_schema": schema,
+                "allowed_callers": ["code_execution_20260120"]}  # => programmatic_tool_calling
+        ROLE = {"name": "admin", "allowed_callers": ["billing"]}
+    """,
+    "a stored file in a conversation that cannot be followed": """
+        def attach(history, id):
+            history.append({"role": "user", "content": [
+                {"type": "image", "source": picture},
+                {"type": "document", "source": {"type": "file", "file_id": id}},  # => files
+                {"type": "container_upload", "file_id": id},  # => code_execution
+                {"type": "document", "source": {"type": "file", "path": id}},
+            ]})
+    """,
     "either of two models": """
         model = "claude-fable-5" if hard else "claude-sonnet-4-6"
         client.messages.create(model=model, max_tokens=9, messages=[])  # => model_retention
@@ -259,6 +289,12 @@ def test_the_options_of_a_member_are_not_listed_again_for_each_of_them(monkeypat
     code = f"body = dict(model='claude-fable-5', messages=[])\n{writes}c.messages.create(**body)"
     assert check(write("app.py", code)).codes == ["model_retention"]
     assert len(listed) < 5 * 200
+
+
+def test_writes_to_unknown_keys_give_forms_in_proportion():
+    writes = "".join(f"body[key{n}] = 1\n" for n in range(50))
+    code = f"body = dict(model='claude-fable-5', messages=[])\n{writes}c.messages.create(**body)"
+    assert len(list(program.read([(0, code)], "python"))) < 5 * 50
 
 
 def test_the_code_is_never_run(tmp_path):

@@ -8,8 +8,9 @@ from msgspec import Struct, structs
 from secondchair.lint.doubts import Doubts
 from secondchair.lint.subjects import Subject
 from secondchair.lint.values import Path
+from secondchair.policy import uses
 from secondchair.policy.checks import Policy
-from secondchair.policy.finding import Finding
+from secondchair.policy.finding import Finding, unexcused
 from secondchair.wire.errors import ApiError
 from secondchair.wire.request import MESSAGES
 
@@ -51,6 +52,9 @@ def judge(policy: Policy, subject: Subject, *, resolved: bool) -> Iterator[Remar
         case "model":
             found = policy.check({"model": subject.value})
             yield from (Remark("error", structs.replace(each, path=())) for each in found)
+        case "block":
+            used = uses.in_blocks(policy.catalog, [((), subject.value)])
+            yield from (Remark("error", each) for each in unexcused(policy.judge_uses(used)))
         case "item":
             batch = structs.replace(subject, kind="request", value={"requests": [subject.value]})
             for remark in _request(policy, batch, resolved=resolved):

@@ -29,7 +29,7 @@ _SETTINGS |= {"thinking", "instructions", "system_prompt", "anthropic_version", 
 
 
 class Subject(Struct, frozen=True, gc=False):
-    kind: Literal["request", "item", "tool", "model", "reply", "unreadable"]
+    kind: Literal["request", "item", "tool", "block", "model", "reply", "unreadable"]
     """An item is one request of a batch, saved by itself."""
     path: Path
     value: Any
@@ -73,6 +73,8 @@ class Finder:
         """In code, the keywords of any function can look like a request, so none is whole."""
         if self._is_tool(value):
             return Subject("tool", path, value, recorded=recorded)
+        if code and self._names_stored_file(value):
+            return Subject("block", path, value)
         if _is_item(value):
             return Subject("item", path, value, BATCHES, recorded=recorded)
         if isinstance(items := value.get("requests"), list) and any(map(_is_item, items)):
@@ -100,12 +102,21 @@ class Finder:
         if isinstance(kind, Unknown):
             name = value.get("name")
             return isinstance(name, str) and name in SERVER_TOOLS and "input" not in value
+        if kind is None:
+            return "allowed_callers" in value and "input_schema" in value
         if not isinstance(kind, str) or "tool_id" in value:  # a block's `caller` has a tool's type
             return False
         if kind == "custom":
             return "allowed_callers" in value
         known = kind in self._catalog.tool_types or _DATED.fullmatch(kind)
         return bool(known and self._catalog.tool_feature(kind))
+
+    def _names_stored_file(self, value: Json) -> bool:
+        """Code can put a block in a conversation by ways that cannot be followed."""
+        kind, source = value.get("type"), value.get("source")
+        if kind in ("image", "document") and isinstance(source, dict):
+            return source.get("type") == "file" and "file_id" in source
+        return isinstance(kind, str) and kind in self._catalog.blocks and "file_id" in value
 
     def _names_claude(self, model: object) -> bool:
         return isinstance(model, str) and ("claude" in model or bool(self._catalog.find(model)))

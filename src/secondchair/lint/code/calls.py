@@ -23,8 +23,6 @@ class Program(Statements):
     def __init__(self, text: str) -> None:
         super().__init__()
         self.text = text
-        self.sent: list[tuple[str, Table]] = []
-        """The endpoint and body of each call of an SDK."""
 
     @handles("call", "call_expression", "new_expression")
     def _call(self, node: Node, scope: Scope) -> Any:

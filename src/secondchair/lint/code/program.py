@@ -11,6 +11,7 @@ from secondchair.lint.values import ABSENT, Broken, Either, Table, Unknown, opti
 
 # An object with none of these is no request and no tool, and what it holds is found by itself.
 _TELLING = {"type", "model", "modelId", "tools", "messages", "multiagent", "custom_id"}
+_TELLING |= {"allowed_callers"}
 
 
 def read(pieces: Iterable[tuple[int, str]], language: str) -> Iterator[tuple[str, int, Any]]:
@@ -37,13 +38,15 @@ def _forms(value: Any) -> Iterator[Any]:
     """Every option appears at least once, and with every model: pairs depend on both."""
     models = options(value["model"]) if isinstance(value, Table) and "model" in value else [ABSENT]
     flattened: dict[Either, list[Any]] = {}
+    unknown = next((each for each in models if isinstance(each, Unknown)), None)
     for model in models:
         if model is not ABSENT:
             value = value.copy()
             value["model"] = model
         form = _Form(0, flattened)
         yield form.of(value)
-        yield from (_Form(index, flattened).of(value) for index in range(1, form.widest))
+        if model is unknown or not isinstance(model, Unknown):  # one stands for all of its kind
+            yield from (_Form(index, flattened).of(value) for index in range(1, form.widest))
 
 
 class _Form:

@@ -25,6 +25,9 @@ class Statements(Expressions):
     def __init__(self) -> None:
         super().__init__()
         self.functions: list[Function] = []
+        self.sent: list[tuple[str, Table]] = []
+        """The endpoint and body of each call of an SDK."""
+        self._repeating = False
 
     def finish(self) -> None:
         for function in self.functions:
@@ -135,14 +138,7 @@ class Statements(Expressions):
     def _return(self, node: Node, scope: Scope) -> Any:
         scope.returns += [self.value(part, scope) for part in node.parts()]
 
-    @handles(
-        "if_statement",
-        "try_statement",
-        "while_statement",
-        "case_clause",
-        "switch_body",
-        "do_statement",
-    )
+    @handles("if_statement", "try_statement", "case_clause", "switch_body")
     def _branches(self, node: Node, scope: Scope) -> Any:
         branches = []
         for part in node.parts():
@@ -151,8 +147,17 @@ class Statements(Expressions):
         for branch in branches:
             scope.merge(branch, node.start)
 
-    @handles("for_statement", "for_in_statement")
+    @handles("for_statement", "for_in_statement", "while_statement", "do_statement")
     def _loop(self, node: Node, scope: Scope) -> Any:
+        sent = len(self.sent)
+        self._lap(node, scope)
+        # What one lap sets after its request goes out with the next.
+        if len(self.sent) > sent and not self._repeating:
+            self._repeating = True
+            self._lap(node, scope)
+            self._repeating = False
+
+    def _lap(self, node: Node, scope: Scope) -> Any:
         target, at = node.field("left"), node.start
         if target is None:
             return self._branches(node, scope)
@@ -174,6 +179,8 @@ class Statements(Expressions):
             if target := clause.field("left"):
                 source = self.value(clause.field("right"), inner)
                 self.bind(target, either(at, operations.items(source, at)), inner)
+            else:
+                self.value(clause, inner)
         return options(self.value(body, inner))
 
     @handles(
