@@ -316,3 +316,41 @@ def test_a_link_printed_from_a_search_result_can_be_fetched_on_a_later_turn(
     first = gateway.ask(tools=tools)
     second = gateway.ask([user("Hello."), assistant(first), user("Lifts?")], tools=tools)
     assert [each.stdout for each in outcomes(second)] == [f"{FACT}\n", "url_not_in_prior_context\n"]
+
+
+def fetched_on_the_next_turn(gateway, model, program, link, *, said="Hello.", **fields):
+    model.queue(EXECUTOR, *runs(program), "Found.", *runs(FETCH.format(url=link)))
+    tools = web_tools(**fields)
+    first = gateway.ask(said, tools=tools)
+    second = gateway.ask([user(said), assistant(first), user("Go on.")], tools=tools)
+    return outcomes(second)[0].stdout
+
+
+@only("anthropic")
+@pytest.mark.parametrize("text", ["[昇降機]({})を参照。", "[a](https://a.example/a)[b]({})"])
+def test_a_link_that_code_picked_out_of_its_markup_can_be_fetched_later(
+    gateway, model, site, search, text
+):
+    link = site.page("/lift", FACT, "text/plain")
+    search.results = [Found("https://a.example/", "Tower", "", f"{TOWER} {text.format(link)}")]
+    program = f"{SEARCH}import re\nprint(re.findall(r'http[^)]+', hits[0]['content'])[-1])"
+    assert fetched_on_the_next_turn(gateway, model, program, link) == f"{FACT}\n"
+
+
+@only("anthropic")
+def test_a_printed_link_outlasts_another_snippet_of_its_page(gateway, model, site, search):
+    link = site.page("/lift", FACT, "text/plain")
+    snippets = {"lifts": f"{TOWER} See {link}", "stairs": "There are 600."}
+    search.results = lambda query: [Found("https://a.example/", "Tower", snippets[query])]
+    program = "print([await web_search(query) for query in ('lifts', 'stairs')])"
+    assert fetched_on_the_next_turn(gateway, model, program, link) == f"{FACT}\n"
+
+
+@only("anthropic")
+def test_a_link_printed_from_deep_in_an_excluded_page_can_be_fetched_later(gateway, model, site):
+    link = site.page("/lift", FACT, "text/plain")
+    others = " ".join(f"https://a.example/{number}" for number in range(1500))
+    index = site.page("/index", f"{others} {link}", "text/plain")
+    program = f"print((await web_fetch({index!r}))[-300:])"
+    given = {"said": index, "response_inclusion": "excluded"}
+    assert fetched_on_the_next_turn(gateway, model, program, link, **given) == f"{FACT}\n"

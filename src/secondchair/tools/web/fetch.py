@@ -98,6 +98,7 @@ class WebFetch(WebTool):
         links = []
         if from_code(call) and self.declared.response_inclusion == "excluded":
             links = provenance.links_in(data)[:_MAX_LINKS]
+            self.held_back.append((str(url), data))
         return Performed(self.result(call, result), result, (str(url), *links))
 
     async def _permitted(self, written: str) -> URL:

@@ -6,7 +6,7 @@ model's spelling of it.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from itertools import islice
 from urllib.parse import unquote
 
@@ -25,6 +25,8 @@ _TRAILING = ".,;:!?*_'"
 _AFTER_A_LINK = _TRAILING + ")]}"
 _INSIDE_A_NAME = re.compile(r"[a-z0-9@._/-]")
 _LINK = re.compile(r"https?://[^\s<>\"`\\]{1,2048}")
+# The part of a link that is the same wherever a program cuts it out of prose or markup.
+_OPENING = re.compile(r"https?://(?:[\w#$%&+./:=?@~-]*[A-Za-z0-9/])?", re.ASCII)
 
 
 def links_in(text: str) -> list[str]:
@@ -32,14 +34,16 @@ def links_in(text: str) -> list[str]:
     return list(dict.fromkeys(_LINK.findall(text)))
 
 
-def bare_links(text: str) -> set[str]:
-    return {link.rstrip(_AFTER_A_LINK) for link in links_in(text)}
+def link_openings(text: str, known: Container[str]) -> set[str]:
+    """How those links of a text begin that are not known already."""
+    links = (link for link in links_in(text) if link.rstrip(_AFTER_A_LINK) not in known)
+    return {opening for link in links for opening in _OPENING.findall(link)}
 
 
-def links_among(bare: set[str], pages: list[str]) -> list[str]:
-    """Those of the bare links that stand in a page, each as it stands there."""
+def links_among(openings: set[str], pages: list[str]) -> list[str]:
+    """The pages' links that begin so, each as it stands there."""
     found = dict.fromkeys(link for page in pages for link in links_in(page))
-    return [link for link in found if link.rstrip(_AFTER_A_LINK) in bare]
+    return [link for link in found if openings.intersection(_OPENING.findall(link))]
 
 
 def as_seen(wanted: URL, texts: Iterable[str]) -> URL | None:

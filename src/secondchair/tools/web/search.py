@@ -9,7 +9,7 @@ from secondchair.engine.tool import UNREADABLE, Exchange
 from secondchair.engine.turn import Turn
 from secondchair.tools.callable import Performed
 from secondchair.tools.sealed import unseal_as
-from secondchair.tools.web import prompts, provenance
+from secondchair.tools.web import prompts
 from secondchair.tools.web.definitions import (
     SearchDefinition,
     read_definition,
@@ -61,7 +61,6 @@ class WebSearch(WebTool):
 
     def __init__(self, turn: Turn, definition: Json | None, also: Admits = anywhere) -> None:
         super().__init__(turn, definition, also)
-        self._pages_for_code: dict[str, str] = {}
         if definition is not None:
             path = self.path
             self.declared = declared = read_definition(definition, SearchDefinition, path)
@@ -81,7 +80,7 @@ class WebSearch(WebTool):
             kept = [each.content[:_SEALED_CHARS_FOR_CODE] for each in found]
             for each in found:
                 self.shown += each.url, each.content
-                self._pages_for_code[each.url] = each.content
+                self.held_back.append((each.url, each.content))
                 self.read_by_code.append(self._source(each, call["id"]))
         elif any(len(each.content) > EXCERPT_CHARS for each in found):
             kept = await asyncio.to_thread(lambda: [_excerpt(each, value) for each in found])
@@ -93,12 +92,6 @@ class WebSearch(WebTool):
             [{"type": "web_search_result", **msgspec.structs.asdict(each)} for each in found],
             tuple(each.url for each in found),
         )
-
-    async def printed_links(self, printed: str) -> list[str]:
-        if links := provenance.bare_links(printed).difference(self._pages_for_code):
-            pages = list(self._pages_for_code.values())
-            return await asyncio.to_thread(provenance.links_among, links, pages)
-        return []
 
     def _block(self, found: _Sealed, content: str, call: Block) -> Json:
         plain = encode(msgspec.structs.replace(found, content=content))

@@ -1,5 +1,6 @@
 """What web_search and web_fetch share."""
 
+import asyncio
 from abc import abstractmethod
 from functools import cached_property
 from typing import ClassVar
@@ -8,7 +9,7 @@ from secondchair.engine.engine import Engine
 from secondchair.engine.tool import Answer, Exchange
 from secondchair.engine.turn import Turn
 from secondchair.tools.callable import CallableTool, Performed
-from secondchair.tools.web import prompts
+from secondchair.tools.web import prompts, provenance
 from secondchair.tools.web.citing import Citer
 from secondchair.tools.web.definitions import Definition
 from secondchair.tools.web.evidence import Evidence, Source
@@ -43,6 +44,8 @@ class WebTool(CallableTool):
         """What the executor has read and may cite."""
         self.read_by_code: list[Source] = []
         """What filter code has read during this request. What it printed of that may be cited."""
+        self.held_back: list[tuple[str, str]] = []
+        """The URL and text of each page that code has read and no result block holds whole."""
         self._uses = 0
         self._successes = 0
         self._evidence = Evidence()
@@ -86,6 +89,12 @@ class WebTool(CallableTool):
     @abstractmethod
     async def attempt(self, value: str, call: Block) -> Performed:
         """Raises WebError."""
+
+    async def printed_links(self, printed: str) -> list[str]:
+        urls, pages = {url for url, _ in self.held_back}, [page for _, page in self.held_back]
+        if pages and (openings := provenance.link_openings(printed, urls)):
+            return await asyncio.to_thread(provenance.links_among, openings, pages)
+        return []
 
     def recall(self, exchange: Exchange) -> Answer:
         assert exchange.result
