@@ -111,6 +111,15 @@ def test_a_call_that_the_program_abandons_still_gets_a_result(gateway, model, si
     assert fetched.content.error_code == "unavailable"
 
 
+def test_a_call_is_made_when_it_is_awaited_even_in_a_later_run(gateway, model, search, tower):
+    forgetful = "import json\nfound = web_search('tower')\nweb_search('unused')\njson.loads(found)"
+    model.queue(EXECUTOR, *runs(forgetful, "print(json.loads(await found)[0]['title'])"), "Done.")
+    message = gateway.ask(tools=web_tools())
+    assert [each.return_code for each in outcomes(message)] == [1, 0]
+    assert "The tower" in model.requests[-1].prompt
+    assert search.queries == ["tower"]
+
+
 def test_a_failing_provider_is_a_value_for_the_program(gateway, model, search):
     search.fail = 429
     model.queue(EXECUTOR, *runs("print(await web_search(query='tower'))"), "Done.")

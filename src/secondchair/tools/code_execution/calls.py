@@ -14,6 +14,14 @@ from secondchair.wire.codec import Json, encode
 
 _MAX_ARGUMENT_CHARS = 10_000
 _OLD_CALLER = "code_execution_20250825"
+# The interpreter starts a function of ours at once, and dies if a later run awaits the result. A
+# coroutine of its own starts when it is awaited, as in Python.
+_COROUTINE = "async def {name}(*given, **fields):\n    return await _{name}(*given, **fields)"
+
+
+def coroutines(turn: Turn) -> dict[str, str]:
+    """By name: the source of each function through which a program reaches `Calls.functions`."""
+    return {tool.name: _COROUTINE.format(name=tool.name) for tool in _callable_by_code(turn)}
 
 
 class Calls:
@@ -33,12 +41,8 @@ class Calls:
         return any(tool.name == WEB_SEARCH for tool, _, _ in self._made)
 
     def functions(self) -> dict[str, Callable[..., Awaitable[str]]]:
-        return {tool.name: partial(self._call, tool) for tool in self._tools()}
-
-    def _tools(self) -> list[CallableTool]:
-        """Those that code may call."""
-        tools = (tool for tool in self._turn.tools.values() if isinstance(tool, CallableTool))
-        return [tool for tool in tools if _code_callers(tool.definition)]
+        tools = _callable_by_code(self._turn)
+        return {f"_{tool.name}": partial(self._call, tool) for tool in tools}
 
     async def _call(self, tool: CallableTool, given: object = None, /, **fields: object) -> str:
         name, field, limit = tool.name, tool.FIELD, self._turn.config.filter.max_calls
@@ -72,7 +76,7 @@ class Calls:
 
     async def note_printed(self, printed: str) -> None:
         """The model has read these links, so a later turn may fetch them too."""
-        for tool in self._tools():
+        for tool in _callable_by_code(self._turn):
             if urls := await tool.printed_links(printed):
                 self.hidden_urls.setdefault(tool.name, []).extend(urls)
 
@@ -87,6 +91,11 @@ class Calls:
                 self.blocks += call, performed.result
             elif urls := [url for url in performed.urls if url != call["input"].get("url")]:
                 self.hidden_urls.setdefault(tool.name, []).extend(urls)
+
+
+def _callable_by_code(turn: Turn) -> list[CallableTool]:
+    tools = (tool for tool in turn.tools.values() if isinstance(tool, CallableTool))
+    return [tool for tool in tools if _code_callers(tool.definition)]
 
 
 def _code_callers(definition: Json | None) -> list[str]:

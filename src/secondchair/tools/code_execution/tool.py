@@ -14,7 +14,7 @@ from secondchair.engine.turn import Turn
 from secondchair.policy import uses
 from secondchair.tools.callable import CallableTool
 from secondchair.tools.code_execution import prompts
-from secondchair.tools.code_execution.calls import Calls
+from secondchair.tools.code_execution.calls import Calls, coroutines
 from secondchair.tools.sealed import unseal_as
 from secondchair.wire.blocks import (
     CODE_EXECUTION,
@@ -88,7 +88,7 @@ class CodeExecution(ServerTool):
         from secondchair.sandbox.pool import Pool
         from secondchair.sandbox.session import Sandbox
 
-        return Sandbox(self.turn.engine.shared(Pool), library())
+        return Sandbox(self.turn.engine.shared(Pool), library() | coroutines(self.turn))
 
     def stand_in(self) -> Json:
         # By `tools` alone: a tool that a later message adds must not change earlier prompts.
