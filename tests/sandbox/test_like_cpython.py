@@ -155,6 +155,7 @@ except StopIteration: print("none left")
     r"""
 import re
 print(repr(re.sub(r"\n{3,}", r"\n\n\t", "a\n\n\n\nb")), re.sub("(a)", r"\\n\1\\\n", "a"))
+print([re.sub(r"(\d+)", to, "a12b") for to in (r"\1円", r"\1m", r"\1_\1", r"\g<1>0", r"\r\\1x")])
 """,
     """
 import html
