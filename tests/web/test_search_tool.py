@@ -101,6 +101,17 @@ def test_search_fetch_advisor_and_a_client_tool_share_a_turn(gateway, model, sea
 
 
 @only("anthropic")
+def test_a_result_can_be_fetched_although_its_url_holds_spaces(gateway, model, site, search):
+    url = site.page('/annual "2026" report.txt', "Sales rose.", "text/plain")
+    search.results = [Found(f" {url}", "Report", "Sales.")]
+    model.queue(EXECUTOR, Reply(searching()), "Found.")
+    tools = [search_tool(), fetch_tool()]
+    first = gateway.ask(tools=tools)
+    model.queue(EXECUTOR, Reply(call("web_fetch", {"url": first.content[1].content[0].url})))
+    gateway.ask([user("Hello."), assistant(first), user("Read it.")], tools=tools)
+    assert site.paths == ["/annual%20%222026%22%20report.txt"]
+
+
 def test_a_forced_search_still_ends_in_a_written_answer(gateway, model, search):
     search.results = [TOWER]
     model.queue(EXECUTOR, Reply(searching()), "It is tall.")

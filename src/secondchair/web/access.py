@@ -1,7 +1,9 @@
 """Search and fetch within the operator's rules. A worker has one `Web`."""
 
 import asyncio
+import re
 from functools import cached_property
+from urllib.parse import quote
 
 from msgspec.structs import replace
 from yarl import URL
@@ -19,6 +21,8 @@ from secondchair.wire.errors import SetupError
 
 TOP_PAGE_SECONDS = 8
 """A search waits no longer than this for a page whose snippet it already has."""
+
+_ENDS_A_URL = re.compile(r"[\s<>\"`\\]")
 
 
 class Web:
@@ -62,7 +66,7 @@ class Web:
         found: dict[URL, Hit] = {}
         for hit in await self.provider.search(hinted):
             if len(found) < settings.max_results and (url := parse_url(hit.url)) and listed(url):
-                found.setdefault(url, replace(hit, title=" ".join(hit.title.split()) or hit.url))
+                found.setdefault(url, _tidied(hit))
         if not settings.fetch_pages:
             return list(found.values())
 
@@ -112,6 +116,12 @@ class Web:
             await self._provider.aclose()
         if "_downloader" in vars(self):
             await self._downloader.aclose()
+
+
+def _tidied(hit: Hit) -> Hit:
+    """A later fetch must find the URL in text, where a space or a quote would end it."""
+    url = _ENDS_A_URL.sub(lambda match: quote(match[0]), hit.url.strip())
+    return replace(hit, url=url, title=" ".join(hit.title.split()) or url)
 
 
 def _domains(table: str, settings: WebSettings) -> Domains:
