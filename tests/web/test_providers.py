@@ -101,6 +101,13 @@ async def test_long_lists_and_small_countries_stay_within_the_providers_limits(p
     assert await ask(provider, Query("q", Domains(blocked=rules))) == []
 
 
+async def test_tavily_is_given_a_top_level_domain_as_a_pattern(fakes):
+    tavily = fakes(FakeTavily)
+    await ask(tavily, Query("q", Domains([Rule("gov"), Rule("a.example")], [Rule("is")])))
+    assert tavily.asked[0]["include_domains"] == ["*.gov", "a.example"]
+    assert tavily.asked[0]["exclude_domains"] == ["*.is"]
+
+
 async def test_a_query_cannot_command_searxng(search):
     await ask(search, Query("!!g !bing :fr <9 std::vector a != b"))
     assert search.queries == ["g bing fr 9 std::vector a = b"]

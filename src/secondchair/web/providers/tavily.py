@@ -54,9 +54,9 @@ class Tavily(Service):
             "include_raw_content": "markdown",
         }
         if 0 < len(query.allowed_hosts) <= MAX_INCLUDED:
-            body["include_domains"] = query.allowed_hosts
+            body["include_domains"] = _patterns(query.allowed_hosts)
         if query.blocked_hosts:
-            body["exclude_domains"] = query.blocked_hosts[:MAX_EXCLUDED]
+            body["exclude_domains"] = _patterns(query.blocked_hosts[:MAX_EXCLUDED])
         if query.location.country in _COUNTRIES:
             body["country"] = _COUNTRIES[query.location.country]
         headers = {"Authorization": f"Bearer {self.key}"}
@@ -71,3 +71,8 @@ class Tavily(Service):
             )
             for each in reply.results
         ]
+
+
+def _patterns(hosts: list[str]) -> list[str]:
+    """It refuses a top-level domain that is written bare."""
+    return [host if "." in host else f"*.{host}" for host in hosts]
