@@ -46,6 +46,10 @@ HIT = {
 }
 
 
+def linked(name):
+    return {"type": "image", "source": {"type": "url", "url": f"https://example.com/{name}"}}
+
+
 def test_a_message_gets_an_answer_and_the_next_turn_remembers_it(gateway, model):
     model.queue(EXECUTOR, "Hello, Ada.", "Ada.")
     talk = Talk(gateway.client, system="Be kind.")
@@ -281,6 +285,42 @@ def test_an_image_is_kept_if_leaving_it_out_did_not_help(office, model):
     talk.turn({"type": "user.message", "content": [PIXEL]})
     talk.turn("Try again.")
     assert [b"AAAA" in seen.raw for seen in model.requests] == [True, False, True]
+
+
+def test_an_earlier_image_whose_url_has_expired_does_not_spoil_the_session(office, model):
+    model.queue(EXECUTOR, Reply(thinking(), call("lookup")))
+    talk = Talk(office.client, tools=[LOOKUP])
+    [use] = of_type(talk.turn({"type": "user.message", "content": [linked("old"), PIXEL]}), USE)
+    talk.turn({**tool_result(use), "content": [linked("older")]})
+
+    model.respond(EXECUTOR, lambda seen: HttpError(400) if b"/old" in seen.raw else "OK.")
+    events = talk.turn({"type": "user.message", "content": [linked("new")]})
+    assert {e.error.type for e in of_type(events, "session.error")} == {"media_rejected_error"}
+    assert said(events) == ["OK."]
+
+    model.queue(EXECUTOR, HttpError(401))
+    talk.turn("Next.")
+    assert outline(talk.turn("Again.")) == ["user.message", RUNNING, "agent.message", IDLE]
+    assert all(kept in model.requests[-1].raw for kept in (b"/new", b"AAAA"))
+
+
+def test_an_earlier_image_is_kept_if_leaving_it_out_did_not_help(office, model):
+    model.queue(EXECUTOR, "OK.", HttpError(400), HttpError(400))
+    talk = Talk(office.client)
+    talk.turn({"type": "user.message", "content": [linked("old")]})
+    assert talk.turn("Next.")[-1].stop_reason.type == "retries_exhausted"
+    talk.turn("Try again.")
+    assert [b"/old" in seen.raw for seen in model.requests] == [True, True, False, True]
+
+
+def test_a_passage_that_would_be_listed_without_its_type_is_refused(office, model):
+    model.queue(EXECUTOR, Reply(call("lookup")))
+    talk = Talk(office.client, tools=[LOOKUP])
+    [use] = of_type(talk.turn("Go."), USE)
+    found = {"source": "s", "title": "t", "citations": {"enabled": False}}
+    content = [{"type": "search_result", "content": [{"text": "Here."}], **found}]
+    with pytest.raises(anthropic.BadRequestError, match=r"content\.0\.type: Field required"):
+        talk.send({**tool_result(use), "content": content})
 
 
 def test_thinking_that_the_upstream_no_longer_accepts_is_left_out(office, model):

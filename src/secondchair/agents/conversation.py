@@ -47,7 +47,11 @@ def messages(transcript: Transcript, thread: Thread, ending: Json | None = None)
 def visible(transcript: Transcript, thread: Thread) -> Transcript:
     """The entries, less what has had to be left out of them."""
     shown = dict(transcript)
-    for positions, edit in ((thread.rejected, without_media), (thread.too_long, shortened)):
+    for positions, edit in (
+        (range(thread.start, max(thread.unlinked, default=0)), _without_links),
+        (thread.rejected, without_media),
+        (thread.too_long, shortened),
+    ):
         for at in filter(shown.__contains__, positions):
             shown[at] = edit(shown[at])
     if thread.summary or thread.too_long:
@@ -60,6 +64,12 @@ def unread_media(transcript: Transcript, thread: Thread) -> list[int]:
     """The entries with images or documents that the model has yet to answer."""
     unread = (each for each in visible(transcript, thread).items() if each[0] >= thread.read)
     return [position for position, entry in unread if without_media(entry) != entry]
+
+
+def has_earlier_links(transcript: Transcript, thread: Thread) -> bool:
+    """Whether the model has answered an image or document that is given by its URL."""
+    entries = visible(transcript, thread)
+    return any(_without_links(entries[at]) != entries[at] for at in entries if at < thread.read)
 
 
 def without_media(entry: Json) -> Json:
@@ -103,6 +113,18 @@ def _without_media(block: Block) -> Block:
         case {"content": {"type": "web_fetch_result", "content": {"source": {"type": "base64"}}}}:
             return _as_failed(block)
     return block
+
+
+def _without_links(holder: Json) -> Json:
+    def edit(block: Block) -> Block:
+        match block:
+            case {"source": {"type": "url"}}:
+                return _NO_MEDIA
+            case {"type": "tool_result", "content": list()}:
+                return _without_links(block)
+        return block
+
+    return _each_block(edit, holder)
 
 
 def _uncited(block: Block) -> Block:

@@ -56,9 +56,15 @@ class _Citations(Params):
     enabled: bool
 
 
+class _Passage(Params):
+    # Outside a union a tag may be left out, and the event is listed as it was sent.
+    type: Literal["text"]
+    text: str
+
+
 class _SearchResult(Params, tag="search_result"):
     citations: _Citations
-    content: list[_Text]
+    content: list[_Passage]
     source: str
     title: str
 

@@ -164,6 +164,17 @@ def failed(
         _give_up(draft, thread, kind, error.message)
 
 
+def links_failed(error: ApiError, draft: Draft, thread: Thread) -> None:
+    """An upstream downloads every URL again for each call, so one that expires fails them all."""
+    turns.fail_span(draft, thread)
+    _restore_media(thread)
+    thread.unlinked.append(thread.read)
+    thread.thinks_from = thread.length
+    words = "The agent goes on without the earlier images and documents that were given by URL."
+    _show_error(draft, thread, "media_rejected_error", f"{words} {error.message}", "retrying")
+    turns.advance(draft, thread)
+
+
 def overflowed(error: ApiError, remedy: Remedy, draft: Draft, thread: Thread) -> None:
     turns.fail_span(draft, thread)
     if remedy.summarise_before:
@@ -277,10 +288,15 @@ def _show_error(draft: Draft, thread: Thread, kind: str, message: str, retry: st
 
 def _give_up(draft: Draft, thread: Thread, kind: str, message: str) -> None:
     # What has been left out since the last reply has not helped, so it may not have been at fault.
-    thread.rejected = [position for position in thread.rejected if position < thread.read]
+    _restore_media(thread)
     del thread.too_long[thread.too_long_proven :]
     _show_error(draft, thread, kind, message, "exhausted")
     _stop(draft, thread, stopped("retries_exhausted"), message)
+
+
+def _restore_media(thread: Thread) -> None:
+    thread.rejected = [position for position in thread.rejected if position < thread.read]
+    thread.unlinked = [position for position in thread.unlinked if position < thread.read]
 
 
 def _stop(draft: Draft, thread: Thread, stop: Json, why: str) -> None:

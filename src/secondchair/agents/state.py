@@ -94,6 +94,8 @@ class Thread(Struct):
     """Those that the model has answered."""
     rejected: list[int] = []
     """Those whose images and documents an upstream would not take."""
+    unlinked: list[int] = []
+    """Each value of `read` at which the earlier images and documents given by URL were left out."""
     too_long: list[int] = []
     """Those whose longest blocks do not fit the model's context, once for each shortening."""
     too_long_proven: int = 0

@@ -122,6 +122,8 @@ class _Step:
         if self._work.kind == "model" and compaction.is_overflow(error, entries, thread):
             return partial(outcomes.overflowed, error, compaction.remedy(entries, thread))
         media = conversation.unread_media(entries, thread)
+        if error.status == 400 and not media and conversation.has_earlier_links(entries, thread):
+            return partial(outcomes.links_failed, error)
         return partial(outcomes.failed, error, media, self._settings.retry_waits)
 
     async def _start(self) -> Turn:
