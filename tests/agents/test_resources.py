@@ -45,6 +45,23 @@ def test_each_change_to_an_agent_makes_a_version(client):
         agents.update(first.id, version=1, name="b")
 
 
+def fixed_to(value):
+    return [{**LOOKUP, "input_schema": {"type": "object", "properties": {"a": {"const": value}}}}]
+
+
+def test_a_change_from_one_to_true_is_a_change(client):
+    talk = Talk(client, tools=fixed_to(1))
+    assert client.beta.agents.update(talk.agent.id, tools=fixed_to(True)).version == 2
+    talk.sessions.update(talk.id, agent={"tools": fixed_to(True)})
+    assert talk.history()[-1].type == "session.updated"
+
+
+def test_the_longest_number_that_is_accepted_can_be_read_back(client):
+    talk = Talk(client, tools=fixed_to(1 - 10**4300))
+    assert list(client.beta.agents.list()) == [talk.agent]
+    assert talk.retrieve().agent.tools == talk.agent.tools
+
+
 def test_an_archived_agent_keeps_its_sessions_and_starts_no_more(client):
     talk = Talk(client)
     assert client.beta.agents.archive(talk.agent.id).archived_at

@@ -15,6 +15,7 @@ from secondchair.agents.fields import (
     Version,
     not_offered,
     patched,
+    same,
 )
 from secondchair.agents.vetting import Vetting
 from secondchair.wire.codec import Json, convert
@@ -95,7 +96,7 @@ def revise(stored: Json, body: Json, find: roster.Find, vetting: Vetting) -> Jso
     agent["metadata"] = patched(agent["metadata"], params.metadata)
     if params.multiagent is not UNSET:
         agent["multiagent"] = params.multiagent and roster.resolve(params.multiagent, agent, find)
-    if agent == stored:
+    if same(agent, stored):
         return stored
 
     agent["version"] += 1

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from secondchair.wire.codec import encode_sorted
 from secondchair.wire.errors import ApiError, Path, invalid
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -43,6 +44,11 @@ def patched(metadata: Mapping[str, str], patch: MetadataPatch | None) -> dict[st
     if len(kept) > MAX_METADATA:
         raise invalid(["metadata"], f"at most {MAX_METADATA} keys are allowed. Remove some.")
     return kept
+
+
+def same(one: object, other: object) -> bool:
+    """As JSON. To Python, the `1` and `true` of a tool's schema are equal."""
+    return encode_sorted(one) == encode_sorted(other)
 
 
 def not_offered(path: Path, what: str, fix: str = "Leave it out.") -> ApiError:

@@ -1,6 +1,7 @@
 """The database, reached from the event loop, and the sealing of what goes into it."""
 
 import asyncio
+import json
 import sqlite3
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -43,7 +44,7 @@ class Cipher:
             cause, fix = "does not open with the sealing keys", "Restore the key that sealed it"
         else:
             if plain.startswith(_FORMAT):
-                return msgspec.json.decode(memoryview(plain)[1:], type=shape)
+                return _decode(memoryview(plain)[1:], shape)
             cause, fix = "is in a newer format", "Upgrade secondchair"
         raise ApiError(500, f"A stored record {cause}. {fix}.", cause=f"a stored record {cause}")
 
@@ -101,6 +102,14 @@ class Storage:
         self._writers.shutdown()
         self.writer.dispose()
         self.database.close()
+
+
+def _decode(data: memoryview, shape: Any) -> Any:
+    try:
+        return msgspec.json.decode(data, type=shape)
+    except msgspec.ValidationError:
+        # It cannot read the longest negative number that a request may hold and that it writes.
+        return msgspec.convert(json.loads(bytes(data)), shape)
 
 
 async def _explained(threads: ThreadPoolExecutor, run: Callable[[], T]) -> T:

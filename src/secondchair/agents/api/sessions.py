@@ -11,7 +11,16 @@ from secondchair.agents import definition, environment, inputs, roster, rows, tu
 from secondchair.agents.api import agents, environments
 from secondchair.agents.api.request import Request
 from secondchair.agents.draft import Draft
-from secondchair.agents.fields import Id, MetadataPatch, Params, Version, not_offered, now, patched
+from secondchair.agents.fields import (
+    Id,
+    MetadataPatch,
+    Params,
+    Version,
+    not_offered,
+    now,
+    patched,
+    same,
+)
 from secondchair.agents.paging import Listing, listed, read_page
 from secondchair.agents.state import Session, Status, Thread, show_session
 from secondchair.agents.tables import sessions as table
@@ -105,7 +114,7 @@ async def update(request: Request, session_id: str) -> Json:
         _change(request, draft, params)
         after = show_session(session, draft.agent)
         fields = ("agent", "budget", "metadata", "title")
-        if changed := {key: after[key] for key in fields if after[key] != before[key]}:
+        if changed := {key: after[key] for key in fields if not same(after[key], before[key])}:
             draft.emit(draft.primary, "session.updated", **changed)
         if changed.keys() & {"agent", "budget"}:
             request.sponsor_steps(draft)
