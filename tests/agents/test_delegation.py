@@ -127,6 +127,18 @@ def test_the_coordinator_hears_of_a_child_that_fails(office, model):
     assert "stopped without a report" in model.sent_to(EXECUTOR)[-1].prompt
 
 
+def test_the_coordinator_hears_of_a_child_that_is_archived_while_the_budget_holds_it(office, model):
+    model.queue(EXECUTOR, Reply(delegate(), usage={"input_tokens": 100_000}))
+    member = office.client.beta.agents.create(name="digger", model=WORKER)
+    budget = {"type": "limit", "max_list_cost": {"amount": "1", "currency": "USD"}}
+    talk = Talk(office.client, multiagent=roster(member.id), session={"budget": budget})
+    talk.turn("Go.")
+    talk.sessions.threads.archive(talk.threads()[1].id, session_id=talk.id)
+    talk.sessions.update(talk.id, budget=None)
+    talk.settled()
+    assert "closed this thread before it reported" in model.requests[-1].prompt
+
+
 def test_an_interrupt_stops_one_child_or_all(office, model):
     model.queue(EXECUTOR, Reply(delegate(), delegate()))
     model.respond(WORKER, lambda _: Reply("Digging", fault=Stall()))

@@ -99,7 +99,7 @@ async def archive(request: Request, session_id: str, thread_id: str) -> Json:
             raise ApiError(400, "The primary thread is the session's own. Archive the session.")
         if thread.working:
             raise ApiError(400, "A running thread cannot be archived. Send user.interrupt first.")
-        if thread.calls:
+        if thread.calls or thread.reason == "budget_reached":
             delegation.note(draft, thread, "The user closed this thread before it reported.")
         turns.archive(draft, thread)
 
