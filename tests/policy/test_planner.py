@@ -186,6 +186,17 @@ def test_removal_takes_the_feature_and_its_flag_and_says_so():
     assert "claude-fable-5 needs" in refused(sent, remove=remove, allow=["fallbacks"]).message
 
 
+def test_a_fallbacks_own_settings_are_judged_like_the_requests():
+    budget = {"task_budget": {"type": "tokens", "total": 50_000}}
+    sent = body(fallbacks=[{"model": ADVISOR, "output_config": budget}])
+    allow = ["server_side_fallback"]
+    assert "fallbacks.0.output_config.task_budget" in refused(sent, allow=allow).message
+    made = plan(sent, allow=allow, remove=["task_budget"])
+    assert made.request.body == body(fallbacks=[{"model": ADVISOR}])
+    for remove in (allow, [*allow, "task_budget"]):
+        assert plan(sent, remove=remove).request.body == body()
+
+
 def test_refusals_open_with_anthropics_words():
     error = refused(body(model="claude-opus-5-6"))
     assert error.message.startswith("In order to access this model, your organization or workspace")

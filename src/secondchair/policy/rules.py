@@ -61,7 +61,10 @@ class Rules:
         if not self._harmless_fields.issuperset(request.body):
             for name, value in request.body.items():
                 if name not in self._harmless_fields:
-                    found += self.judge_uses(uses.in_field(self.catalog, name, value))
+                    judged = self.judge_uses(uses.in_field(self.catalog, name, value))
+                    # A field that is taken out takes along all that is in it.
+                    removal = [each for each in unexcused(judged) if each.edit == Edit((name,))]
+                    found += removal or judged
         if request.notable:
             found += self.judge_uses(uses.in_blocks(self.catalog, request.notable))
         return found

@@ -87,10 +87,19 @@ def in_field(catalog: Catalog, name: str, value: Any) -> Iterator[Use]:
         for index, edit in enumerate(convert(value, _Context, (name,)).edits or ()):
             feature = catalog.context_edits.get(family(edit.type))
             yield Use((name, "edits", index), edit.type, feature, "field")
-    elif isinstance(value, dict):
-        for inner, setting in value.items():
-            if setting and (feature := catalog.fields.get(f"{name}.{inner}")):
-                yield Use((name, inner), f"{name}.{inner}", feature)
+    elif name == "fallbacks" and isinstance(value, list):
+        for index, fallback in enumerate(value):
+            # Each may have settings of its own, in place of the request's.
+            for field, setting in fallback.items() if isinstance(fallback, dict) else ():
+                yield from _inside(catalog, (name, index, field), setting)
+    else:
+        yield from _inside(catalog, (name,), value)
+
+
+def _inside(catalog: Catalog, path: JsonPath, value: object) -> Iterator[Use]:
+    for inner, setting in value.items() if isinstance(value, dict) else ():
+        if setting and (feature := catalog.fields.get(name := f"{path[-1]}.{inner}")):
+            yield Use((*path, inner), name, feature)
 
 
 def is_our_container(value: object) -> bool:
