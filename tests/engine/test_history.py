@@ -159,6 +159,16 @@ def test_unknown_blocks_fields_and_events_pass_through_in_order(gateway, upstrea
     assert sent[3]["content"][1] == novel
 
 
+def test_a_system_message_may_have_only_a_setting(gateway, gateways, model):
+    setting = {"role": "system", "output_config": {"effort": "low"}}
+    history = [user("Hi"), {**setting, "clear_at": "next_user_message"}, assistant("Yes?")]
+    history += user("Go on."), setting
+    scripted = gateways({"upstreams": {"a": {"kind": "scripted"}}})
+    assert [post(each, history).status_code for each in (gateway, scripted)] == [200, 200]
+    sent = model.requests[-1].body
+    assert sent.get("reasoning_effort") == "low" or sent["messages"] == history
+
+
 @only("anthropic")
 def test_a_system_message_stays_in_place(gateway, model):
     history = [user("Hi"), {"role": "system", "content": "Be terse."}]

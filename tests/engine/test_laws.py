@@ -79,9 +79,8 @@ advice = st.one_of(words, st.sampled_from([HttpError(500), HttpError(404), Reply
 requests = st.fixed_dictionaries(
     {"advisor": st.sampled_from([ADVISOR, SEALED_ADVISOR]), "abandons": st.booleans()}
 )
-clients = st.fixed_dictionaries(
-    {habit: st.booleans() for habit in ("reorders", "adds_nulls", "drops_citations", "merges")}
-)
+HABITS = ("reorders", "adds_nulls", "drops_citations", "merges", "sets_effort")
+clients = st.fixed_dictionaries({habit: st.booleans() for habit in HABITS})
 
 
 def as_sent_back(block, client):
@@ -108,8 +107,10 @@ def replicas(gateways, upstream, fakes):
     pair = [gateways(config, env={KEYS_VARIABLE: ",".join(keys)}) for keys in (KEYS, KEYS[::-1])]
     yield pair
 
-    # 6: nothing that was said is at rest.
     for gateway in pair:
+        # A tool that crashes only answers `unavailable`, which breaks no law.
+        assert "crashed" not in gateway.log
+        # 6: nothing that was said is at rest.
         for file in filter(Path.is_file, gateway.folder.rglob("*")):
             assert MARKER.encode() not in file.read_bytes(), file
 
@@ -121,6 +122,8 @@ def converse(replicas, model, script, answer, steps, client, max_uses, web, *, s
     model.respond(EXECUTOR, lambda seen: Reply("The end.", usage={"input_tokens": 9}))
     model.respond("*", lambda seen: _metered(answer))
     history, replies = [user(f"Hello, {MARKER}.")], []
+    if client["sets_effort"]:
+        history.append({"role": "system", "output_config": {"effort": "low"}})
     for gateway, step in zip(itertools.cycle(replicas), steps):
         tools = [client_tool(), advisor_tool(step["advisor"], max_uses=max_uses)]
         if web:

@@ -54,6 +54,7 @@ BAD = {
     "max_tokens": ({**GOOD, "max_tokens": "5"}, "max_tokens: Expected `int`"),
     "stream": ({**GOOD, "stream": "yes"}, "stream: "),
     "role": ({**GOOD, "messages": [{"role": "robot", "content": "Hi"}]}, "messages.0.role: "),
+    "no content": ({**GOOD, "messages": [{"role": "system"}]}, "0.content: Field required"),
     "block": ({**GOOD, "messages": [user("Hi", 7)]}, "messages.0.content.1: "),
     "text": ({**GOOD, "messages": [user({"type": "text", "text": 7})]}, "content.0.text: "),
     "nested": ({**GOOD, "messages": [user(result("c", [{}]))]}, "content.0.content.0.type: "),

@@ -249,7 +249,7 @@ class History:
             self._written = None
 
     def _add_message(self, message: Json, notable: bool) -> None:
-        content = message["content"]
+        content = message.get("content")
         if (notable or self._renamed) and isinstance(content, list):
             content = [self._user_block(block) for block in content]
             if content != message["content"]:

@@ -43,7 +43,7 @@ def _calls_only_exhausted_tools(history: History) -> bool:
 
     answers = [each for each in history.messages[-2 * _STUBBORN_ROUNDS :] if each["role"] == "user"]
     return len(answers) == _STUBBORN_ROUNDS and all(
-        is_over_limit(block) for message in answers for block in blocks_of(message["content"])
+        is_over_limit(block) for message in answers for block in blocks_of(message.get("content"))
     )
 
 
@@ -70,7 +70,7 @@ def _markable(body: Json) -> Iterator[Json]:
     yield from body.get("tools") or ()
     yield from blocks_of(body.get("system"))
     for message in body["messages"]:
-        for block in blocks_of(message["content"]):
+        for block in blocks_of(message.get("content")):
             yield block
             if block["type"] == "tool_result":
                 yield from blocks_of(block.get("content"))

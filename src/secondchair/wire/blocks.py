@@ -93,7 +93,7 @@ def holds_our_blob(result: Block) -> bool:
 def without_thinking(messages: list[Json]) -> list[Json]:
     kept = []
     for message in messages:
-        content = blocks_of(message["content"])
+        content = blocks_of(message.get("content"))
         if any(block["type"] in THINKING for block in content):
             if content := [block for block in content if block["type"] not in THINKING]:
                 kept.append({**message, "content": content})

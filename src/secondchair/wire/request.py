@@ -118,7 +118,7 @@ def notable_blocks(messages: list[Any]) -> list[Located]:
         return []
     found: list[Located] = []
     for index, message in enumerate(messages):
-        if not _conforms(message, shapes.RoutineMessage):
+        if not (_conforms(message, shapes.RoutineMessage) or _conforms(message, shapes.Setting)):
             convert(message, shapes.Message, ("messages", index))
             _collect(message["content"], ("messages", index, "content"), found)
     return found

@@ -110,6 +110,14 @@ class Message(Struct):
     content: str | list[Any]
 
 
+class Setting(Struct, forbid_unknown_fields=True):
+    """The one message that needs no content, such as a change of effort."""
+
+    role: Literal["system"]
+    output_config: Object
+    clear_at: str | None = None
+
+
 class _Container(Struct):
     id: str
 

@@ -25,7 +25,7 @@ def transcript(prompt: Json, exchanges: Mapping[str, Exchange]) -> list[Json]:
     # A round's own results were not there yet when the advisor was asked, so they follow it.
     held: list[Block] = []
     for message in prompt["messages"]:
-        role, content = message["role"], message["content"]
+        role, content = message["role"], message.get("content", "")
         if held and _ends_round(role, content):
             quote.results(held, exchanges)
             held = []

@@ -111,7 +111,7 @@ class Documents:
 
     def _upstream_documents(self) -> Iterator[Block]:
         for message in self._turn.history.messages:
-            for block in blocks_of(message["content"]):
+            for block in blocks_of(message.get("content")):
                 inner = (
                     blocks_of(block.get("content")) if block["type"] == "tool_result" else [block]
                 )

@@ -98,7 +98,7 @@ def _endings(rest: str, shortest: int) -> Iterator[str]:
 def user_texts(messages: list[Json]) -> Iterator[str]:
     for message in messages:
         if message["role"] == "user":
-            for block in blocks_of(message["content"]):
+            for block in blocks_of(message.get("content")):
                 if block["type"] != "tool_result":
                     yield from _texts(block)
 
@@ -110,7 +110,7 @@ def client_texts(messages: list[Json], sources: UrlSources) -> Iterator[str]:
     rule = sources.client_tool_results
     names: dict[str, str] = {}
     for message in messages:
-        for block in blocks_of(message["content"]):
+        for block in blocks_of(message.get("content")):
             if block["type"] == "tool_use":
                 names[block["id"]] = block["name"]
             elif block["type"] == "tool_result" and (
@@ -122,7 +122,7 @@ def client_texts(messages: list[Json], sources: UrlSources) -> Iterator[str]:
 def public_results(messages: Iterable[Json]) -> Iterator[tuple[str, Iterable[str]]]:
     """The tool of each search or fetch result, and what the block holds unsealed."""
     for message in messages:
-        for block in blocks_of(message["content"]):
+        for block in blocks_of(message.get("content")):
             if (name := RESULT_TYPES.get(block["type"])) in (WEB_SEARCH, WEB_FETCH):
                 yield name, _texts(block)
 

@@ -20,6 +20,7 @@ from secondchair.wire.blocks import (
     CODE_EXECUTION,
     Block,
     answered_id,
+    blocks_of,
     error_code,
     from_code,
     text_of,
@@ -147,7 +148,7 @@ class WebTool(CallableTool):
         history = self.turn.history
         if pages := [source for tool in self.siblings for source in tool.read_by_code]:
             for message in history.messages[self._messages_read :]:
-                for block in message["content"] if isinstance(message["content"], list) else ():
+                for block in blocks_of(message.get("content")):
                     exchange = history.exchanges.get(answered_id(block))
                     if exchange and exchange.call["name"] == CODE_EXECUTION:
                         self._evidence.add_printed(text_of(block["content"]), pages)

@@ -40,7 +40,7 @@ class Conversation:
 
         add = {"user": self._user, "assistant": self._assistant, "system": self._system}
         for role, messages in groupby(_in_force(body["messages"]), itemgetter("role")):
-            add[role]([block for each in messages for block in blocks_of(each["content"])])
+            add[role]([block for each in messages for block in blocks_of(each.get("content"))])
         self._end_user_message()
 
     def _end_user_message(self) -> None:
@@ -187,7 +187,7 @@ def _in_force(messages: list[Json]) -> list[Json]:
 
 
 def _cleared(message: Json) -> Json:
-    lasting = [block for block in blocks_of(message["content"]) if block["type"] != "text"]
+    lasting = [block for block in blocks_of(message.get("content")) if block["type"] != "text"]
     return {**message, "content": lasting}
 
 

@@ -30,7 +30,7 @@ class Situation(Struct, frozen=True):
         prompt, calls, results = "", dict[str, str](), list[Block]()
         advice, tools = "", list(body.get("tools") or ())
         for role, messages in groupby(body["messages"], itemgetter("role")):
-            blocks = [block for message in messages for block in blocks_of(message["content"])]
+            blocks = [block for message in messages for block in blocks_of(message.get("content"))]
             for block in blocks:
                 if block["type"] == "tool_use":
                     calls[block["id"]] = block["name"]
