@@ -8,6 +8,7 @@ import re
 import signal
 import sys
 from contextlib import suppress
+from html import escape
 
 import msgspec
 
@@ -16,6 +17,7 @@ from secondchair.web.jobs import (
     LENGTH,
     MAX_TITLE,
     PDF,
+    XHTML,
     AskRobots,
     Extract,
     Failed,
@@ -33,6 +35,13 @@ _PDF_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*" + _PDF_HEADER)
 _NOT_TEXT = Failed("unsupported_content_type", "the content is not text, HTML or PDF")
 # The converter gives the title only together with a block of every <meta> tag.
 _FRONT_MATTER = re.compile(r"\A---\n(?:[^\n]+\n)+?---(?:\n|\Z)")
+# XML that an HTML parser misreads: it drops CDATA, and takes all that follows <title/> as its text.
+# <br/> stays, since </br> is read as a second break.
+_XML_ONLY = re.compile(
+    r"<!\[CDATA\[(?P<text>.*?)(?:\]\]>|\Z)"
+    r"|(?P<start><(?!br\b)(?P<name>\w+)(?:\s[^<>]*)?)/>",
+    re.DOTALL,
+)
 
 
 def extract(job: Extract) -> Text | Failed:
@@ -50,9 +59,15 @@ def extract(job: Extract) -> Text | Failed:
     if text.count("\0", 0, 1024) > (16 if kind.startswith("text/") else 0):
         return _NOT_TEXT
     text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if kind == XHTML:
+        text = _XML_ONLY.sub(_as_html, text)
     if kind in HTML or (not kind and text.lstrip().startswith("<")):
         return _read_html(text, job.url)
     return Text(text)
+
+
+def _as_html(found: re.Match[str]) -> str:
+    return f"{found['start']}></{found['name']}>" if found["name"] else escape(found["text"])
 
 
 def _read_html(html: str, url: str) -> Text | Failed:

@@ -9,7 +9,8 @@ from secondchair.web.errors import ErrorCode
 LENGTH = struct.Struct("!Q")
 """Precedes each MessagePack message, in both directions."""
 
-HTML = ("text/html", "application/xhtml+xml")
+XHTML = "application/xhtml+xml"
+HTML = ("text/html", XHTML)
 PDF = "application/pdf"
 MAX_TITLE = 300
 

@@ -3,11 +3,12 @@
 import os
 from pathlib import Path
 
-from secondchair.web.jobs import PDF
+from secondchair.web.jobs import PDF, XHTML
 
 TYPES = {
     **dict.fromkeys((".txt", ".text", ".rst", ".md", ".markdown"), "text/plain"),
-    **dict.fromkeys((".html", ".htm", ".xhtml"), "text/html"),
+    **dict.fromkeys((".html", ".htm"), "text/html"),
+    ".xhtml": XHTML,
     ".pdf": PDF,
 }
 MAX_FILE_BYTES = 100 * 1024 * 1024
