@@ -45,7 +45,7 @@ class Running:
         command = subject.command(str(self.port), upstream and upstream.url, self.folder)
         self.url = f"http{'s' if subject.ca_file else ''}://127.0.0.1:{self.port}"
         environment = {"PATH": os.defpath, "HOME": str(self.folder), **subject.environment()}
-        if upstream and upstream.subject.ca_file:
+        if isinstance(upstream, Running) and upstream.subject.ca_file:
             environment["SSL_CERT_FILE"] = str(upstream.subject.ca_file)
         log, began = self.folder / "log", time.perf_counter()
         with log.open("wb") as output:
