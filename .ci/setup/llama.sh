@@ -18,7 +18,7 @@ fi
 if [ ! -f "$dir/model.gguf" ]; then
     python3 -m venv --clear "$dir/convert"
     "$dir/convert/bin/python" -m pip install --quiet --disable-pip-version-check \
-        gguf==0.19.0 huggingface-hub==2.9.0 ml-dtypes==0.7.0 safetensors==0.8.0
+        gguf==0.19.0 huggingface-hub==2.10.0 ml-dtypes==0.7.0 safetensors==0.8.0
     "$dir/convert/bin/python" tests/real_model/convert.py "$dir"
     rm -rf "$dir/convert" "$dir/download"
 fi

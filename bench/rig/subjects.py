@@ -154,7 +154,7 @@ class LiteLLM(Subject):
 
     name = "LiteLLM"
     health = "/health/liveliness"
-    version = "1.108.22"
+    version = "1.117.1"
     venv = ROOT / ".cache" / "litellm"
     master_key = f"sk-{secrets.token_hex(32)}"
 
