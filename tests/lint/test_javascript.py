@@ -111,3 +111,36 @@ def test_a_bare_ampersand_in_markup_is_no_syntax_error(suffix):
         const tool = { type: "web_search_20260209" }; // => dynamic_filtering
     """
     assert_as_marked(f"page.{suffix}", page)
+
+
+@pytest.mark.parametrize("suffix", ["mjs", "ts"])
+def test_syntax_that_is_newer_than_the_grammar(suffix):
+    code = """
+        import source wasm from "./a.wasm";
+        import source from "./source.js";
+        import defer * as slow from "./slow.js";
+        export * from "./a.json" with { type: "json" };
+        for (using file of files) {}
+        for (await using file of files) {
+          send({ type: "web_search_20260209" }); // => dynamic_filtering
+        }
+    """
+    assert_as_marked(f"app.{suffix}", code)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'import Claude from "@anthropic-ai/sdk"',
+        'import Claude, { toFile } from "@anthropic-ai/sdk"',
+        'import { Anthropic as Claude } from "@anthropic-ai/sdk"',
+        'const Claude = require("@anthropic-ai/sdk")',
+    ],
+)
+def test_the_client_is_known_under_another_name(line):
+    code = f"""
+        {line};
+        new Claude().files.upload(report); // => files
+        new GoogleGenAI().files.upload(report);
+    """
+    assert_as_marked("app.js", code)

@@ -170,7 +170,32 @@ FOUND = {
                 }
             return {"type": "web_search_20260209"}  # => dynamic_filtering
     """,
-    "syntax that is newer than this Python": """
+    "lazy imports": """
+        lazy import os; lazy from anthropic import Anthropic as Claude
+        from lazy import lazy
+        Claude().files.upload(file=report)  # => files
+    """,
+    "comprehensions that unpack": """
+        names, merged = [*each for each in lists], {**each for each in tables}
+        total = sum(*each for each in [[*lists], (each for each in lists)])
+        anthropic.Anthropic().messages.create(
+            model="claude-opus-4-8", max_tokens=9, messages=[],
+            tools=[*group for group in groups],  # => unverified
+        )
+    """,
+    "defaults of type parameters": """
+        type Pair[T = int, *Rest = *tuple[int]] = list[T]
+        class Box[T: (int, str) = int]:
+            def tool[U = list[T]](self, type):
+                if type in [{"type": "web_fetch_20260209"}]:  # => dynamic_filtering
+                    return frozendict(type="web_search_20260209")  # => dynamic_filtering
+    """,
+    "a signed pattern": """
+        match step:
+            case +1:
+                tool = {"type": "web_search_20260209"}  # => dynamic_filtering
+    """,
+    "type aliases and nested quotes": """
         type Tools[T] = list[T]
         TOOL = {"type": "web_search_20260209", "name": f"{"web"}_search"}  # => dynamic_filtering
     """,

@@ -68,7 +68,7 @@ class Program(Statements):
             return self._copy(arguments[-1], scope)
         if name in _LOOKUPS:
             return Either(at, Unknown(at), *arguments[1:2])
-        if name == "dict" or names == ["Object", "assign"]:
+        if name in ("dict", "frozendict") or names == ["Object", "assign"]:
             if name == "assign" and arguments:
                 for source in arguments[1:]:
                     self._method(arguments[0], "update", [source], keywords, scope)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -33,6 +33,10 @@ _CLIENT_TOOL = re.compile(
     r"beta_(async_)?tool|(async_)?mcp_tool|beta\w*Tool|mcpTools?|tool|dynamicTool"
 )
 _IMPORT = re.compile(r"(?:import|from) anthropic|@anthropic-ai/")
+_RENAMED = re.compile(
+    r"""Anthropic\w{0,20} +as +(\w+)|\b(?:import|const) (\w+)(?:, *\{[^{}]*\})?"""
+    r""" *(?:from *|= *require\()["']@anthropic-ai/"""
+)
 _TYPED_DICT = re.compile(r"[A-Z]\w*(Params?|Streaming)")
 # The Vercel AI SDK names a factory for each type: webSearch_20260209.
 _FACTORY = re.compile(r"[a-z][A-Za-z0-9]*_20\d{6}")
@@ -108,13 +112,19 @@ def posted_to(name: str, address: Any) -> str | None:
 def is_claude(route: Route, client: Any, body: Table, text: str) -> bool:
     """Twilio has `messages.create` too, Google `files.upload`, and Mistral `beta.agents`."""
     makers = [each.maker for each in options(client) if isinstance(each, Unknown)]
-    if route.only_claudes or any("Anthropic" in maker for maker in makers):
+    if route.only_claudes or any("Anthropic" in each or each in _renamed(text) for each in makers):
         return True
     if route.endpoint == BATCHES or body.keys() & {"messages", "max_tokens"}:
         return route.endpoint.startswith(MESSAGES)
     if route.endpoint == MESSAGES and body and "model" not in body and not body.rest:
         return False
     return not any(maker[:1].isupper() for maker in makers) and bool(_IMPORT.search(text))
+
+
+@lru_cache(maxsize=1)
+def _renamed(text: str) -> frozenset[str]:
+    """The names under which a file imports the SDK's client."""
+    return frozenset(map("".join, _RENAMED.findall(text)))
 
 
 def wire_body(route: Route, arguments: Table) -> Table:
