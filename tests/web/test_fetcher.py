@@ -16,7 +16,6 @@ from secondchair.web.addresses import AddressGuard
 from secondchair.web.domains import Domains, Rule, parse_url
 from secondchair.web.download import Downloader
 from secondchair.web.errors import WebError
-from secondchair.web.extraction import TOO_DEEP
 from secondchair.web.fetcher import Fetcher
 from secondchair.web.parsers import Parsers
 from tests.web.fakes import pdf
@@ -206,7 +205,13 @@ async def test_each_kind_of_content_is_read_as_a_browser_would(fetch, site):
         ),
         (f"<p>{words}".encode("euc_jp"), "text/plain; charset=EUC-JP", f"<p>{words}"),
         (b"\xad\xa1\xa4\xa2 <", "text/plain; charset=EUC-JP", "①あ <"),
-        ("<p>Top</p>" + "<div>" * 2000 + "Deep", "text/html", f"Top{TOO_DEEP}"),
+        ("<p>Top</p>" + "<div>" * 2000 + "Deep", "text/html", "Top\n\nDeep"),
+        (r"<p>p &lt; 0.05 [1] `a` \\b \[ &amp;lt;", "text/html", r"p < 0.05 [1] `a` \\b \[ &lt;"),
+        (
+            r"<code>\[a`</code> [b]<pre>\<\\</pre>",
+            "text/html",
+            "`` \\[a` `` [b]\n\n```\n\\<\\\\\n```",
+        ),
         ("<!doctype html><p>Unlabelled.", "", "Unlabelled."),
         ("<hr><p>One</p><hr><p>Two", "text/html", "---\n\nOne\n\n---\n\nTwo"),
         ('{"a": "<b>"}', "application/json", '{"a": "<b>"}'),

@@ -11,6 +11,15 @@ from contextlib import suppress
 from html import escape
 
 import msgspec
+lazy import pypdfium2  # type: ignore[import-untyped]
+lazy from html_to_markdown import (
+    ConversionOptions,
+    InvalidInputError,
+    PreprocessingOptions,
+    convert,
+)
+lazy from protego import Protego
+lazy from w3lib.encoding import html_encoding, to_unicode
 
 from secondchair.web.jobs import (
     HTML,
@@ -27,7 +36,6 @@ from secondchair.web.jobs import (
 )
 
 MAX_MEMORY = 2 * 1024**3
-TOO_DEEP = "\n\n[Part of this page is nested too deeply to be read.]"
 
 _PDF_HEADER = b"%PDF-"
 # A download script often prints a blank line or a byte order mark before the file.
@@ -35,6 +43,8 @@ _PDF_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*" + _PDF_HEADER)
 _NOT_TEXT = Failed("unsupported_content_type", "the content is not text, HTML or PDF")
 # The converter gives the title only together with a block of every <meta> tag.
 _FRONT_MATTER = re.compile(r"\A---\n(?:[^\n]+\n)+?---(?:\n|\Z)")
+# The text is searched and quoted, never rendered, so `p \< 0.05` must read as it does on the page.
+_ESCAPE = re.compile(r"(?P<code>(?P<fence>`++).*?(?P=fence))|\\(?P<mark>[\\`<&\[\]#])", re.DOTALL)
 # XML that an HTML parser misreads: it drops CDATA, and takes all that follows <title/> as its text.
 # <br/> stays, since </br> is read as a second break.
 _XML_ONLY = re.compile(
@@ -48,8 +58,6 @@ def extract(job: Extract) -> Text | Failed:
     kind = media_type(job.content_type)
     if kind == PDF or _PDF_OPENING.match(job.data):
         return _read_pdf(job.data)
-    from w3lib.encoding import html_encoding, to_unicode
-
     # Outside markup, a <meta charset> is somebody's example and must not be taken at its word.
     is_markup = not kind or kind in HTML or kind.endswith("xml")
     sample = job.data if is_markup else job.data.replace(b"<", b" ")
@@ -71,14 +79,6 @@ def _as_html(found: re.Match[str]) -> str:
 
 
 def _read_html(html: str, url: str) -> Text | Failed:
-    from html_to_markdown import (
-        ConversionOptions,
-        InvalidInputError,
-        PreprocessingOptions,
-        WarningKind,
-        convert,
-    )
-
     options = ConversionOptions(
         base_url=url,
         # Some sites wrap the whole page in a form.
@@ -96,14 +96,10 @@ def _read_html(html: str, url: str) -> Text | Failed:
     title = result.metadata.document.title if result.metadata else None
     # A soft hyphen is not shown, and would hide its word from every search.
     text = _FRONT_MATTER.sub("", result.content or "").replace("\xad", "").strip()
-    if any(each.kind == WarningKind.DEPTH_LIMIT_EXCEEDED for each in result.warnings):
-        text += TOO_DEEP
-    return Text(text, _tidy(title))
+    return Text(_ESCAPE.sub(r"\g<code>\g<mark>", text), _tidy(title))
 
 
 def _read_pdf(data: bytes) -> Text | Failed:
-    import pypdfium2  # type: ignore[import-untyped]
-
     pages, title = [], ""
     try:
         with pypdfium2.PdfDocument(data) as pdf:
@@ -126,8 +122,6 @@ def _tidy(title: str | None) -> str:
 
 
 def ask_robots(job: AskRobots) -> bool:
-    from protego import Protego
-
     return Protego.parse(job.rules.decode("utf-8-sig", "replace")).can_fetch(job.url, job.agent)
 
 
