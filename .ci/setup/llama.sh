@@ -19,6 +19,7 @@ if [ ! -f "$dir/model.gguf" ]; then
     python3 -m venv --clear "$dir/convert"
     "$dir/convert/bin/python" -m pip install --quiet --disable-pip-version-check \
         gguf==0.19.0 huggingface-hub==2.10.0 ml-dtypes==0.7.0 safetensors==0.8.0
-    "$dir/convert/bin/python" tests/real_model/convert.py "$dir"
+    # Some mirrors have this set to decades, which overflows the wait in httpcore2.
+    HF_HUB_ETAG_TIMEOUT=86400 "$dir/convert/bin/python" tests/real_model/convert.py "$dir"
     rm -rf "$dir/convert" "$dir/download"
 fi

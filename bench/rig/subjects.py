@@ -154,14 +154,14 @@ class LiteLLM(Subject):
 
     name = "LiteLLM"
     health = "/health/liveliness"
-    version = "1.117.1"
+    version = "1.116.0"
     venv = ROOT / ".cache" / "litellm"
     master_key = f"sk-{secrets.token_hex(32)}"
 
     def install(self):
         if not any(self.venv.glob(f"lib/*/site-packages/litellm-{self.version}.dist-info")):
             print(f"Installing LiteLLM {self.version} in .cache/litellm", file=sys.stderr)
-            subprocess.run([sys.executable, "-m", "venv", self.venv], check=True)
+            subprocess.run([sys.executable, "-m", "venv", "--clear", self.venv], check=True)
             package = f"litellm[proxy]=={self.version}"
             subprocess.run(
                 [self.venv / "bin/python", "-m", "pip", "install", "-q", package], check=True
