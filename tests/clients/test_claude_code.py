@@ -93,12 +93,14 @@ def test_an_open_model_runs_a_tool_loop_under_its_own_name(gateways, fakes, mode
     assert "The key is under the mat." in model.requests[-1].prompt
 
 
-def test_under_hipaa_it_needs_context_editing_removed(gateways, fake_anthropic, model, tmp_path):
-    settings = {"retention": "hipaa", "upstreams": {"claude": fake_anthropic.settings()}}
-    refused = ask(gateways(settings), tmp_path, "Hello.", "--model", MODEL)
-    assert 'remove = ["context_editing"]' in refused["result"]
-    assert not model.requests
-
-    gateway = gateways({**settings, "remove": ["context_editing"]})
+@pytest.mark.parametrize(("remove", "refusals"), [([], 1), (["context_editing"], 0)])
+def test_under_hipaa_context_editing_never_goes_out(
+    gateways, fake_anthropic, model, tmp_path, remove, refusals
+):
+    upstreams = {"claude": fake_anthropic.settings()}
+    gateway = gateways({"retention": "hipaa", "remove": remove, "upstreams": upstreams})
     assert ask(gateway, tmp_path, "Hello.", "--model", MODEL)["result"] == "OK."
-    assert "context_management" not in model.requests[0].body
+    (sent,) = model.requests
+    assert "context_management" not in sent.body
+    gateway.stop()
+    assert gateway.log.count('"cause":"policy: context_editing"') == refusals

@@ -23,7 +23,7 @@ def mutate(data, size, seed):
         line = chance.choice(lines)
         root = json.loads(line[0])
         holder, key = chance.choice(places := list(_places(root)))
-    except (IndexError, ValueError, RecursionError):
+    except IndexError, ValueError, RecursionError:
         return atheris.Mutate(data, size)
     if (roll := chance.random()) < 0.15:
         return atheris.Mutate(data, size)

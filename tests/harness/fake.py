@@ -138,7 +138,7 @@ class FakeUpstream(Server):
         self.model.requests.append(seen)
         try:
             return await self.route(request, seen)
-        except (asyncio.CancelledError, ConnectionError):
+        except asyncio.CancelledError, ConnectionError:
             seen.hung_up.set()
             raise asyncio.CancelledError from None
         except Refused as refusal:

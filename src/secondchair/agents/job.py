@@ -26,7 +26,7 @@ class Job(Struct):
     transcript: Transcript
 
     @classmethod
-    def find(cls, storage: Storage, run: str, connection: sa.Connection) -> "Job | None":
+    def find(cls, storage: Storage, run: str, connection: sa.Connection) -> Job | None:
         """Blocks. None if the run is over."""
         row = connection.execute(_OF_RUN, {"run": run}).first()
         if row is None:
@@ -36,7 +36,7 @@ class Job(Struct):
         thread = cipher.open(row.thread_body, row.thread, Thread)
         return cls(row.owner, session, agent, thread, rows.transcript(cipher, thread, connection))
 
-    def after(self, changes: list[Draft]) -> "Job | None":
+    def after(self, changes: list[Draft]) -> Job | None:
         """The next job, from this one's own commits. None if anyone else wrote to the transcript.
 
         Reading it all again would make each step cost as much as the whole conversation.

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Collection
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import sqlalchemy as sa
 
@@ -10,8 +10,6 @@ from secondchair.agents import rows
 from secondchair.agents.draft import Draft
 from secondchair.agents.feed import Feed
 from secondchair.agents.storage import Storage
-
-T = TypeVar("T")
 
 
 class Queue(Protocol):
@@ -26,7 +24,7 @@ class Journal:
         self._feed = feed
         self._queue = queue
 
-    async def commit(
+    async def commit[T](
         self,
         owner: str,
         session: str | Draft,

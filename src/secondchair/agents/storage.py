@@ -6,7 +6,7 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import sqlalchemy as sa
@@ -18,8 +18,6 @@ from secondchair.engine.sealing import Sealer, SealError
 from secondchair.store.database import Database
 from secondchair.wire.codec import encode
 from secondchair.wire.errors import ApiError
-
-T = TypeVar("T")
 
 # A sealed body is this byte and then JSON.
 _FORMAT = b"1"
@@ -76,14 +74,14 @@ class Storage:
             connection.exec_driver_sql("BEGIN IMMEDIATE" if self.database.is_sqlite else _LET_GO)
             yield connection
 
-    async def read(self, work: Callable[[sa.Connection], T]) -> T:
+    async def read[T](self, work: Callable[[sa.Connection], T]) -> T:
         def run() -> T:
             with self.database.engine.connect() as connection:
                 return work(connection)
 
         return await _explained(self._readers, run)
 
-    async def write(
+    async def write[T](
         self, work: Callable[[sa.Connection], T], then: Callable[[T], object] | None = None
     ) -> T:
         """One transaction. `then` follows its commit, even if the caller has stopped waiting."""
@@ -112,10 +110,10 @@ def _decode(data: memoryview, shape: Any) -> Any:
         return msgspec.convert(json.loads(bytes(data)), shape)
 
 
-async def _explained(threads: ThreadPoolExecutor, run: Callable[[], T]) -> T:
+async def _explained[T](threads: ThreadPoolExecutor, run: Callable[[], T]) -> T:
     try:
         return await asyncio.get_running_loop().run_in_executor(threads, run)
-    except (sa.exc.OperationalError, sa.exc.InternalError):
+    except sa.exc.OperationalError, sa.exc.InternalError:
         message = "The gateway cannot use its database. Try again shortly."
         raise ApiError(503, message, cause="the database is unavailable") from None
 

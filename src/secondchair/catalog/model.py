@@ -29,7 +29,7 @@ class Model(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     filters: bool = True
     """Whether Anthropic runs dynamic filtering for it."""
 
-    def pairs_with(self, advisor: "Model") -> bool | None:
+    def pairs_with(self, advisor: Model) -> bool | None:
         """Whether this executor may consult `advisor`; None if nobody has said."""
         if self.rank is None or advisor.rank is None:
             return None

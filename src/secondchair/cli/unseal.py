@@ -9,7 +9,7 @@ import socket
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
 
 import click
 
@@ -19,9 +19,10 @@ from secondchair.wire.blocks import ADVISOR, RESULT_TYPES, is_ours
 from secondchair.wire.codec import Json
 from secondchair.wire.errors import SetupError
 from secondchair.wire.record import DEFAULT_TENANT
-
-if TYPE_CHECKING:
-    from secondchair.engine.keyring import Keyring
+lazy from secondchair.engine.keyring import Keyring
+lazy from secondchair.engine.sealing import Sealer, SealError
+lazy from secondchair.store import key_table, ledger, tables
+lazy from secondchair.store.entry import sentence
 
 _FOREIGN = "Anthropic sealed it, and only Anthropic can open it."
 
@@ -40,10 +41,6 @@ def command(
     FILE is JSON or JSON Lines: a request, a reply or a transcript. Exits with 1 if something that
     a secondchair gateway sealed does not open.
     """
-    from secondchair.engine.keyring import Keyring
-    from secondchair.store import key_table, ledger, tables
-    from secondchair.store.entry import sentence
-
     config, data = settings.load(config_file), file.read()
     sealing = Keyring.load(config, create=False)
     blobs = dict.fromkeys(_sealed(_read(data, getattr(file, "name", "stdin"))))
@@ -75,7 +72,7 @@ def command(
 def _user() -> str:
     try:
         return getpass.getuser()
-    except (KeyError, OSError):  # A container often runs as a number that has no name.
+    except KeyError, OSError:  # A container often runs as a number that has no name.
         return str(os.getuid())
 
 
@@ -109,9 +106,7 @@ def _sealed(document: Any) -> Iterator[tuple[str, str, str]]:
             stack += [(child, tool, call_id) for child in reversed(value)]
 
 
-def _open(keyring: "Keyring", tenants: Sequence[str], tool: str, call_id: str, blob: str) -> Json:
-    from secondchair.engine.sealing import Sealer, SealError
-
+def _open(keyring: Keyring, tenants: Sequence[str], tool: str, call_id: str, blob: str) -> Json:
     found: Json = {"tool": tool, "tool_use_id": call_id}
     problem = _FOREIGN
     for tenant in tenants if is_ours(blob) or is_ours(call_id) else ():

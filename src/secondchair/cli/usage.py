@@ -7,16 +7,16 @@ import sys
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
+lazy from msgspec.structs import asdict
+lazy from rich.cells import cell_len
 
 from secondchair import config as settings
 from secondchair.cli import config_option
 from secondchair.wire.codec import Json
-
-if TYPE_CHECKING:
-    from secondchair.store.reports import Usage
+lazy from secondchair.store.prices import NANO
+lazy from secondchair.store.reports import Reports, Usage, percent
 
 GROUPINGS = {
     "day": ("day",),
@@ -53,7 +53,6 @@ def command(
     # Importing SQLAlchemy is most of a run, and leaves no garbage worth searching for.
     gc.disable()
     from secondchair.store.ledger import opened
-    from secondchair.store.reports import Reports, Usage
 
     gc.freeze()
     gc.enable()
@@ -76,12 +75,8 @@ def command(
         writer.writerows(map(_inert, row.values()) for row in rows)
 
 
-def _figures(usage: "Usage") -> Json:
+def _figures(usage: Usage) -> Json:
     """Money is in dollars. `cost` is null if any part has no price; `known_cost` is the rest."""
-    from msgspec.structs import asdict
-
-    from secondchair.store.prices import NANO
-
     return asdict(usage) | {
         **{name: getattr(usage, name) / NANO for name in _MONEY},
         "cost": None if usage.unpriced else usage.cost / NANO,
@@ -97,16 +92,12 @@ def _inert(cell: object) -> object:
     return f"'{cell}" if formula else cell
 
 
-def _print_report(
-    fields: list[str], groups: dict[tuple[str, ...], "Usage"], total: "Usage"
-) -> None:
-    from secondchair.store.reports import percent
-
+def _print_report(fields: list[str], groups: dict[tuple[str, ...], Usage], total: Usage) -> None:
     if not groups:
         click.echo("The ledger has no requests for these days.")
         return
 
-    def cells(usage: "Usage") -> list[str]:
+    def cells(usage: Usage) -> list[str]:
         counts = (
             usage.requests,
             usage.input_tokens,
@@ -137,8 +128,6 @@ def print_table(rows: Sequence[Sequence[str]], words: int) -> None:
 
     Not a rich table, which cuts figures short to fit the terminal.
     """
-    from rich.cells import cell_len
-
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     for number, row in enumerate(rows):
         gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))

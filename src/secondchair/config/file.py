@@ -1,7 +1,7 @@
 """Finding and reading the file."""
 
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
 from msgspec import Struct, structs
 
@@ -11,8 +11,6 @@ from secondchair.config.upstreams import UpstreamSettings
 from secondchair.wire.codec import Json
 from secondchair.wire.errors import SetupError
 from secondchair.wire.toml import read_table, typed
-
-T = TypeVar("T")
 
 DEFAULT_FILE = Path("secondchair.toml")
 
@@ -50,6 +48,6 @@ def parse(table: Json, origin: str = "configuration", folder: Path = Path()) -> 
     return structs.replace(config, upstreams=upstreams)
 
 
-def read_toml(file: Path, shape: type[T]) -> T:
+def read_toml[T](file: Path, shape: type[T]) -> T:
     """Another of the operator's files, such as a script."""
     return typed(read_table(file), shape, str(file), file.absolute().parent)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from msgspec.structs import replace
 
@@ -23,9 +23,6 @@ class Resource(Protocol):
     async def aclose(self) -> None: ...
 
 
-R = TypeVar("R", bound=Resource)
-
-
 class Engine:
     """Use it as an async context manager."""
 
@@ -39,7 +36,7 @@ class Engine:
         self.upstreams: dict[str, Upstream] = {}
         self._resources: dict[object, Any] = {}
 
-    async def __aenter__(self) -> "Engine":
+    async def __aenter__(self) -> Engine:
         try:
             for name, settings in self.config.upstreams.items():
                 self.upstreams[name] = open_upstream(name, settings, self.planner.catalog)
@@ -58,7 +55,7 @@ class Engine:
     def can_relay(self) -> bool:
         return any(isinstance(each, MessagesUpstream) for each in self.upstreams.values())
 
-    def shared(self, factory: Callable[[Config], R]) -> R:
+    def shared[R: Resource](self, factory: Callable[[Config], R]) -> R:
         """The worker's one `factory(config)`, such as a pool: made on first use, closed at exit."""
         if factory not in self._resources:
             self._resources[factory] = factory(self.config)

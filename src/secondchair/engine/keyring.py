@@ -24,7 +24,7 @@ class Keyring:
         self.active = key_id(keys[0])
 
     @classmethod
-    def load(cls, config: Config, *, create: bool = True) -> "Keyring":
+    def load(cls, config: Config, *, create: bool = True) -> Keyring:
         """From the environment, else from the state folder, where the first start makes a key."""
         if supplied := os.environ.get(KEYS_VARIABLE, "").strip():
             return cls(_read(supplied, KEYS_VARIABLE))

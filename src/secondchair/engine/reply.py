@@ -1,7 +1,6 @@
 """One public stream out of many model calls and tool results."""
 
 import re
-from typing import TYPE_CHECKING
 
 from secondchair.engine.watch import watch
 from secondchair.wire import shapes, usage
@@ -20,9 +19,7 @@ from secondchair.wire.events import (
     message_start,
 )
 from secondchair.wire.fold import OpenBlock
-
-if TYPE_CHECKING:
-    from secondchair.engine.turn import Turn
+lazy from secondchair.engine.turn import Turn
 
 _CLAUDE_CALL_ID = re.compile(r"toolu_(\w{1,34})", re.ASCII)
 
@@ -30,7 +27,7 @@ _CLAUDE_CALL_ID = re.compile(r"toolu_(\w{1,34})", re.ASCII)
 class Reply:
     """Numbers the blocks, turns calls of stand-ins into server calls, and feeds the history."""
 
-    def __init__(self, turn: "Turn") -> None:
+    def __init__(self, turn: Turn) -> None:
         self._turn = turn
         self._started = False
         self._index = 0
@@ -71,7 +68,7 @@ class Reply:
                     out += self._close_block(self._open, event)
                 else:
                     out += self._take_other(event)
-        except (KeyError, TypeError, AttributeError):
+        except KeyError, TypeError, AttributeError:
             raise bad_upstream("sent a stream event that is not valid") from None
         return out
 

@@ -57,5 +57,5 @@ class Sealer:
                 raise SealError(_ALTERED)
             bound = encode((header, self._tenant, call_id))
             return cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], bound)
-        except (ValueError, InvalidTag):
+        except ValueError, InvalidTag:
             raise SealError(_ALTERED) from None

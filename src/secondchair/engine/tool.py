@@ -1,7 +1,7 @@
 """What the engine asks of a server tool that runs here."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from msgspec import Struct
 
@@ -10,10 +10,8 @@ from secondchair.wire.codec import Json
 from secondchair.wire.errors import Path
 from secondchair.wire.events import Event, MessageDelta
 from secondchair.wire.record import ToolRun
-
-if TYPE_CHECKING:
-    from secondchair.engine.engine import Engine
-    from secondchair.engine.turn import Turn
+lazy from secondchair.engine.engine import Engine
+lazy from secondchair.engine.turn import Turn
 
 # What a model reads in place of content that only Anthropic can decrypt. A stored format.
 UNREADABLE = "[This content was encrypted by another platform and cannot be read here.]"
@@ -45,12 +43,12 @@ class ServerTool(ABC):
 
     name: ClassVar[str]
 
-    def __init__(self, turn: "Turn", definition: Json | None) -> None:
+    def __init__(self, turn: Turn, definition: Json | None) -> None:
         self.turn = turn
         self.definition = definition
 
     @classmethod  # noqa: B027
-    def prepare(cls, engine: "Engine") -> None:
+    def prepare(cls, engine: Engine) -> None:
         """Called at start-up: raise SetupError for settings that cannot work. Keep it quick."""
 
     @abstractmethod

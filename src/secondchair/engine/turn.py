@@ -5,7 +5,6 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import aclosing, contextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from msgspec import Raw
 
@@ -21,9 +20,7 @@ from secondchair.wire.codec import Json
 from secondchair.wire.errors import ApiError, describe_crash, invalid
 from secondchair.wire.record import ModelCall, Record, Role, ToolRun
 from secondchair.wire.request import COUNT_TOKENS, MESSAGES
-
-if TYPE_CHECKING:
-    from secondchair.engine.engine import Engine
+lazy from secondchair.engine.engine import Engine
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +28,7 @@ log = logging.getLogger(__name__)
 class Turn:
     def __init__(
         self,
-        engine: "Engine",
+        engine: Engine,
         plan: Plan,
         caller: Caller,
         record: Record,

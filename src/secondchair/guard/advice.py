@@ -1,14 +1,13 @@
 """Advice as a person should see it."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from anthropic.types.beta import BetaAdvisorToolResultBlock
-    from anthropic.types.beta.beta_advisor_tool_result_block import Content
+lazy from anthropic.types.beta import BetaAdvisorToolResultBlock
+lazy from anthropic.types.beta.beta_advisor_tool_result_block import Content
 
 
-def advice_text(result: "BetaAdvisorToolResultBlock | Content | Mapping[str, Any]") -> str:
+def advice_text(result: BetaAdvisorToolResultBlock | Content | Mapping[str, Any]) -> str:
     """Display text for an `advisor_tool_result` block or its content. Never the ciphertext."""
     value = result if isinstance(result, Mapping) else result.to_dict(warnings=False)
     content: Any = value["content"] if value.get("type") == "advisor_tool_result" else value

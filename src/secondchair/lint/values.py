@@ -73,7 +73,7 @@ class Table(dict[str, Any]):
         self[key] = value
         self.spots[key] = spot
 
-    def copy(self) -> "Table":
+    def copy(self) -> Table:
         copy = Table(self.at)
         copy.update(self)
         copy.spots, copy.rest = dict(self.spots), self.rest

@@ -4,10 +4,8 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
+lazy from pathspec import GitIgnoreSpec
 
 # Other people's code, whether or not a .gitignore says so. A virtual environment can have any name.
 _FOREIGN = {".git", "node_modules", "site-packages", "__pycache__"}
@@ -20,12 +18,12 @@ _VIRTUAL_ENVIRONMENT = "pyvenv.cfg"
 class Ignores:
     """The patterns in force in one folder. As in git, the deepest file that has a say decides."""
 
-    def __init__(self, folder: str, lines: Sequence[str], outer: "Ignores | None" = None) -> None:
+    def __init__(self, folder: str, lines: Sequence[str], outer: Ignores | None = None) -> None:
         self._prefix = os.path.join(folder, "")
         self._lines = tuple(lines)
         self._outer = outer
 
-    def within(self, folder: str, name: str = ".gitignore") -> "Ignores":
+    def within(self, folder: str, name: str = ".gitignore") -> Ignores:
         try:
             with open(os.path.join(folder, name), encoding="utf-8-sig", errors="replace") as file:
                 return Ignores(folder, file.read().splitlines(), self)
@@ -42,9 +40,7 @@ class Ignores:
 
 
 @cache
-def _compile(lines: tuple[str, ...]) -> "GitIgnoreSpec":
-    from pathspec import GitIgnoreSpec
-
+def _compile(lines: tuple[str, ...]) -> GitIgnoreSpec:
     # git passes over a pattern that ends in a lone backslash or is a lone `!`; pathspec raises.
     valid = (line for line in lines if not re.search(r"^!\s*$|\\$", line))
     # Few paths are matched, so a faster backend would never win back its time to compile.

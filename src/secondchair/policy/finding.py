@@ -61,7 +61,7 @@ def unmendable(findings: Iterable[Finding]) -> list[Finding]:
     return [each for each in findings if not each.allowed and not each.edit]
 
 
-_GONE = object()
+_GONE = sentinel("_GONE")
 
 
 def edited(body: Json, edits: Iterable[Edit]) -> Json:

@@ -7,7 +7,6 @@ import sqlite3
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, closing, suppress
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
 
 from aiohttp import web
 
@@ -17,10 +16,10 @@ from secondchair.server.visit import Visit
 from secondchair.store.layout import sqlite_file
 from secondchair.wire.codec import read_object
 from secondchair.wire.errors import ApiError, SetupError, describe_crash
-
-if TYPE_CHECKING:
-    from secondchair.agents.runtime import Runtime
-    from secondchair.store.database import Database
+lazy from secondchair.agents.api.request import Request
+lazy from secondchair.agents.api.routes import resolve
+lazy from secondchair.agents.runtime import Runtime
+lazy from secondchair.store.database import Database
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +39,7 @@ class Agents:
         self._database: Database | None = None
         self._draining = False
 
-    async def __aenter__(self) -> "Agents":
+    async def __aenter__(self) -> Agents:
         self._watching = asyncio.create_task(self._watch_for_unfinished())
         return self
 
@@ -56,9 +55,6 @@ class Agents:
     async def handle(self, visit: Visit) -> web.StreamResponse:
         http = visit.http
         runtime = self._runtime or await self._load()
-        from secondchair.agents.api.request import Request
-        from secondchair.agents.api.routes import resolve
-
         visit.record.endpoint, handler, ids = resolve(http.method, http.path)
         body, _ = read_object(await visit.read() or b"{}", visit.config.limits.json_depth)
         answer = handler(Request(runtime.services, visit.caller, http.query, body), *ids)
@@ -77,13 +73,13 @@ class Agents:
         if self._runtime:
             self._runtime.draining()
 
-    async def _load(self) -> "Runtime":
+    async def _load(self) -> Runtime:
         """One attempt at a time, which goes on even if the client that caused it leaves."""
         if self._loading is None or (self._loading.done() and self._runtime is None):
             self._loading = asyncio.create_task(self._start())
         return await asyncio.shield(self._loading)
 
-    async def _start(self) -> "Runtime":
+    async def _start(self) -> Runtime:
         if find_spec("dbos") is None:
             raise ApiError(400, _INSTALL, cause="the agents extra is not installed")
         try:
@@ -98,9 +94,8 @@ class Agents:
             self._runtime.draining()
         return self._runtime
 
-    def _build(self, loop: asyncio.AbstractEventLoop) -> "Runtime":
+    def _build(self, loop: asyncio.AbstractEventLoop) -> Runtime:
         import secondchair.agents.api.routes  # noqa: F401  Here, and not on the event loop.
-        from secondchair.agents.runtime import Runtime
 
         return Runtime(self._engine, self._operations, loop)
 
@@ -125,8 +120,6 @@ class Agents:
             with suppress(sqlite3.Error), closing(sqlite3.connect(sqlite_file(config))) as file:
                 return file.execute(_UNFINISHED).fetchone() is not None
             return False
-        from secondchair.store.database import Database
-
         self._database = database = self._database or Database(config)
         with suppress(SetupError), database.explained(), database.engine.connect() as connection:
             if database.engine.dialect.has_table(connection, "agent_threads"):

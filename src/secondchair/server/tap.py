@@ -28,7 +28,7 @@ class Tap:
             restate(self._call.usage, message["usage"])
             for part in (message, *message["content"]):
                 self._watch(part)
-        except (ValueError, KeyError, TypeError, AttributeError):
+        except ValueError, KeyError, TypeError, AttributeError:
             raise bad_upstream("sent a reply that is not a message") from None
 
     def events(self, frames: bytes) -> None:

@@ -45,7 +45,7 @@ class Key(Struct, frozen=True):
     @classmethod
     def from_row(
         cls, name: str, digest: str, terms: str, created: float, revoked: float | None
-    ) -> "Key":
+    ) -> Key:
         return cls(name, digest, msgspec.json.decode(terms, type=Terms), created, revoked)
 
 

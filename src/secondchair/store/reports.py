@@ -67,7 +67,7 @@ class Usage(Sums):
         )
 
     @classmethod
-    def total(cls, rows: Iterable["Usage"]) -> "Usage":
+    def total(cls, rows: Iterable[Usage]) -> Usage:
         columns = zip(*map(msgspec.structs.astuple, rows), strict=True)
         return cls(*map(sum, columns))
 

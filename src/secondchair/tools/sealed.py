@@ -1,17 +1,13 @@
 """Results that are sealed as JSON."""
 
-from typing import TypeVar
-
 import msgspec
 
 from secondchair.engine.tool import Exchange
 from secondchair.engine.turn import Turn
 from secondchair.wire.errors import invalid
 
-T = TypeVar("T")
 
-
-def unseal_as(shape: type[T], turn: Turn, blob: str, exchange: Exchange) -> T | None:
+def unseal_as[T](shape: type[T], turn: Turn, blob: str, exchange: Exchange) -> T | None:
     """None if the blob is Anthropic's. A blob is bound to its call's id, but not to the tool."""
     plain = turn.unseal(blob, exchange)
     try:

@@ -16,7 +16,7 @@ from secondchair.wire.record import Record
 from secondchair.wire.request import MESSAGES
 from secondchair.wire.sse import MAX_FRAME, SseParser
 
-Events = AsyncGenerator[list[Event], None]
+Events = AsyncGenerator[list[Event]]
 
 MAX_ERROR_BYTES = 1024 * 1024
 
@@ -46,7 +46,7 @@ class Call(Struct, gc=False):
         """`body`, or the upstream's variation of it, as JSON."""
         if written := self.verbatim:
             messages = body["messages"]
-            body = {**body, "messages": [*map(written.get, map(id, messages), messages)]}
+            body = {**body, "messages": [written.get(id(each), each) for each in messages]}
         return encode(body)
 
 
@@ -120,7 +120,7 @@ class MessagesUpstream(Upstream):
             data = await read_all(reply, MAX_FRAME)
             try:
                 whole = unfold(decode(data, _OBJECT))
-            except (ValueError, KeyError, TypeError):
+            except ValueError, KeyError, TypeError:
                 raise bad_upstream("sent a reply that is not a message") from None
             yield whole
             return

@@ -83,7 +83,7 @@ class Web:
         try:
             async with asyncio.timeout(TOP_PAGE_SECONDS):
                 return replace(hit, page=(await self._fetcher.fetch(url, admits)).text)
-        except (WebError, TimeoutError):
+        except WebError, TimeoutError:
             return hit
 
     def holds(self, url: URL) -> bool:

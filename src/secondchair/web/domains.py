@@ -64,7 +64,7 @@ class Rule(NamedTuple):
     path: str = ""
 
     @classmethod
-    def parse(cls, entry: str) -> "Rule":
+    def parse(cls, entry: str) -> Rule:
         """Raises ValueError, with the cause and the fix."""
         if _NAME.fullmatch(entry):  # already in normal form, as nearly all are
             return cls(entry)
@@ -127,7 +127,7 @@ class Domains:
     def _allows(self, place: Rule) -> bool:
         return not self.allowed or any(self.allowed.covering(place))
 
-    def narrowed(self, other: "Domains") -> "Domains":
+    def narrowed(self, other: Domains) -> Domains:
         """These lists with a request's own, whose allowed entries `includes` has accepted."""
         return Domains(other.allowed or self.allowed, self.blocked + other.blocked)
 

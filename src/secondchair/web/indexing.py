@@ -124,7 +124,7 @@ class _Refresh:
         try:
             data = (self._directory / "files.json").read_bytes()
             manifest = msgspec.json.decode(data, type=_Manifest)
-        except (FileNotFoundError, msgspec.DecodeError):
+        except FileNotFoundError, msgspec.DecodeError:
             return {}
         current = (manifest.commit, manifest.base_url) == (self._last_commit(), self._base_url)
         return manifest.files if current else {}

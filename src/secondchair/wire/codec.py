@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 import jiter
 import msgspec
@@ -11,7 +11,6 @@ import msgspec
 from secondchair.wire.errors import ApiError, Path, invalid
 
 Json = dict[str, Any]
-T = TypeVar("T")
 
 MAX_DEPTH = 256
 
@@ -30,7 +29,7 @@ def mend_surrogates(data: bytes) -> bytes:
     return _SURROGATES.sub(lambda match: rb"\ufffd" if match[1] else match[0], data)
 
 
-def decode(data: bytes, decoder: "msgspec.json.Decoder[T]" = _ANY) -> T:
+def decode[T](data: bytes, decoder: msgspec.json.Decoder[T] = _ANY) -> T:
     """Read JSON from an upstream. Raises ValueError."""
     try:
         return decoder.decode(data)
@@ -108,7 +107,7 @@ def explain(error: msgspec.ValidationError) -> tuple[list[str | int], str]:
     return path, message
 
 
-def convert(value: object, shape: type[T], path: Path = ()) -> T:
+def convert[T](value: object, shape: type[T], path: Path = ()) -> T:
     """A client's value as `shape`, or a 400 that names the field."""
     try:
         return msgspec.convert(value, shape)

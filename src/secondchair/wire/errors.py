@@ -63,7 +63,7 @@ class ApiError(Exception):
     @classmethod
     def from_envelope(
         cls, data: bytes, status: int | None = None, headers: Mapping[str, str] | None = None
-    ) -> "ApiError":
+    ) -> ApiError:
         """An upstream's error, to be passed on unchanged. One inside a stream has no `status`."""
         try:
             error = msgspec.json.decode(data, type=_Envelope).error

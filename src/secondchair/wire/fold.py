@@ -68,7 +68,7 @@ class Fold:
         try:
             for event in events:
                 self._add(event)
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             raise bad_upstream("sent a stream event that is not valid") from None
 
     def _add(self, event: Event) -> None:

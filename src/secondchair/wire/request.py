@@ -48,7 +48,7 @@ class Request(msgspec.Struct, frozen=True, gc=False):
         endpoint: str = MESSAGES,
         betas: tuple[str, ...] = (),
         max_depth: int = MAX_DEPTH,
-    ) -> "Request":
+    ) -> Request:
         body, raw = read_object(data, max_depth)
         return cls.of(body, endpoint=endpoint, betas=betas, raw=raw)
 
@@ -60,11 +60,11 @@ class Request(msgspec.Struct, frozen=True, gc=False):
         endpoint: str = MESSAGES,
         betas: tuple[str, ...] = (),
         raw: bytes | None = None,
-    ) -> "Request":
+    ) -> Request:
         convert(body, shapes.Head if endpoint == COUNT_TOKENS else shapes.CreateHead)
         return cls(endpoint, body, raw, betas, notable_blocks(body["messages"]))
 
-    def opened(self) -> "Request":
+    def opened(self) -> Request:
         """With messages that can be read. Raises a 400 for a fault that skimming passed over."""
         if not isinstance(messages := self.body["messages"], Skimmed):
             return self

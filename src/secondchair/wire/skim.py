@@ -5,7 +5,7 @@ at. Here that text stays as the bytes that it came in, which takes little more t
 Skimming refuses nothing: whatever is at all unusual is left to `Request.read`.
 """
 
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import msgspec
 from msgspec import UNSET, Raw, Struct, UnsetType
@@ -15,8 +15,6 @@ from secondchair.wire.blocks import is_client_call_id
 from secondchair.wire.codec import Json, encode, read_object
 from secondchair.wire.errors import ApiError
 from secondchair.wire.request import LONG, Skimmed
-
-T = TypeVar("T")
 
 _QUOTE = ord('"')
 
@@ -101,7 +99,7 @@ def skim(data: bytes, max_depth: int) -> Json | None:
         # The rest is parsed as usual, with each tool's input at the depth where it stood.
         body.messages = [[[_inputs(messages)]]]
         head, _ = read_object(encode(body), max_depth)
-    except (ValueError, RecursionError, ApiError):
+    except ValueError, RecursionError, ApiError:
         return None
     return {**head, "messages": Skimmed(messages)} if messages else None
 
@@ -111,7 +109,7 @@ def may_hold(path: list[str]) -> bool:
     return "input" in path or _FIELDS.issuperset(path)
 
 
-def _whole(data: bytes | Raw, decoder: "msgspec.json.Decoder[T]") -> T:
+def _whole[T](data: bytes | Raw, decoder: msgspec.json.Decoder[T]) -> T:
     """Of a repeated key msgspec keeps one value, and the other could hide anything.
 
     It never writes a value longer than it read it, so the same length proves that nothing was lost.

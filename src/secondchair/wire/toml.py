@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
+lazy import difflib  # Slow to load, and only a bad file gets here.
 
 import msgspec
 import rtoml
@@ -11,7 +12,6 @@ from msgspec import Struct, structs
 from secondchair.wire.codec import Json, explain
 from secondchair.wire.errors import SetupError, dotted
 
-T = TypeVar("T")
 Keys = tuple[str | int, ...]
 
 
@@ -29,7 +29,7 @@ def read_table(file: Path) -> Json:
         ) from None
 
 
-def typed(table: object, shape: type[T], origin: str, folder: Path = Path(), at: Keys = ()) -> T:
+def typed[T](table: object, shape: type[T], origin: str, folder: Path = Path(), at: Keys = ()) -> T:
     """`table` as `shape`. A `Path` in it is relative to `folder`, and `at` is where it stands."""
 
     def to_path(kind: type, value: object) -> Path:
@@ -78,8 +78,6 @@ def _fault(origin: str, at: Keys, cause: str, value: object, choices: Iterable[s
 
 
 def _fix(cause: str, value: object, choices: list[str]) -> str:
-    import difflib  # Slow to load, and only a bad file gets here.
-
     if choices:
         close = difflib.get_close_matches(str(value).lower(), choices, n=1)
         return f"Did you mean {close[0]}?" if close else f"Use one of: {', '.join(choices)}."

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Mapping
-from typing import TypeVar
 
 import msgspec
 from multidict import MultiMapping
@@ -17,8 +16,6 @@ from secondchair.engine.caller import Caller
 from secondchair.upstreams.anthropic import KEY_HEADERS
 from secondchair.wire.codec import Json, encode, explain
 from secondchair.wire.errors import invalid
-
-T = TypeVar("T")
 
 _PASSED_ON = (*sorted(KEY_HEADERS), "anthropic-workspace-id")
 
@@ -39,7 +36,7 @@ class Request:
         self.vetting = Vetting(services.engine, caller)
         self._query = query
 
-    def query(self, shape: type[T]) -> T:
+    def query[T](self, shape: type[T]) -> T:
         given: Json = {key: value for key, value in self._query.items() if value}
         for key in ("statuses", "types", "event_deltas"):
             given[key] = self._query.getall(key, []) + self._query.getall(f"{key}[]", [])

@@ -25,7 +25,7 @@ class Client:
         self._session = aiohttp.ClientSession(url)
         self._column = 0
 
-    async def __aenter__(self) -> "Client":
+    async def __aenter__(self) -> Client:
         return self
 
     async def __aexit__(self, *exception: object) -> None:

@@ -32,7 +32,7 @@ class Report:
         self._console.print(row)
 
     @contextmanager
-    def check(self, subject: str, fix: str = "") -> Iterator["Check"]:
+    def check(self, subject: str, fix: str = "") -> Iterator[Check]:
         """A failure inside is reported and goes no further. `fix` is for an upstream's errors."""
         check = Check(self, subject)
         try:

@@ -10,7 +10,7 @@ Kind = Literal["function", "class", "branch"]
 class Scope:
     """A module or function, a class body, or a branch that may not be taken."""
 
-    def __init__(self, kind: Kind, parent: "Scope | None" = None) -> None:
+    def __init__(self, kind: Kind, parent: Scope | None = None) -> None:
         self.kind = kind
         self.parent = parent
         self.names: dict[str, Any] = {}
@@ -37,13 +37,13 @@ class Scope:
     def member(self, name: str, at: int) -> Either:
         return self.members.setdefault(name, Either(at))
 
-    def merge(self, branch: "Scope", at: int) -> None:
+    def merge(self, branch: Scope, at: int) -> None:
         for name, value in branch.names.items():
             holder, outer = self._holder(name)
             known = holder and not outer
             self.names[name] = Either(at, self.read(name, at), value) if known else value
 
-    def _holder(self, name: str) -> "tuple[Scope | None, bool]":
+    def _holder(self, name: str) -> tuple[Scope | None, bool]:
         """The scope that has the name, and whether it lies outside this function."""
         scope: Scope | None = self
         outer = False

@@ -1,4 +1,4 @@
-"""Syntax trees from tree-sitter, which reads versions of a language newer than this Python."""
+"""Syntax trees from tree-sitter, so that one reader serves Python, JavaScript and TypeScript."""
 
 import re
 from bisect import bisect_left
@@ -8,6 +8,7 @@ from importlib import import_module
 import tree_sitter
 
 from secondchair.lint.values import Broken
+lazy from secondchair.lint.code.respelling import respelled
 
 WRONG = "The syntax is wrong at or after this place. Correct it, or --exclude the file."
 
@@ -63,11 +64,11 @@ class Node:
     def text(self) -> str:
         return self._source.data[self._node.start_byte : self._node.end_byte].decode()
 
-    def parts(self) -> "list[Node]":
+    def parts(self) -> list[Node]:
         children = self._node.named_children
         return [Node(child, self._source) for child in children if child.type != "comment"]
 
-    def field(self, *names: str) -> "Node | None":
+    def field(self, *names: str) -> Node | None:
         """The first of these fields, which the grammars name differently."""
         for name in names:
             if child := self._node.child_by_field_name(name):
@@ -82,8 +83,6 @@ def parse(text: str, language: str, base: int) -> Node:
     parser = tree_sitter.Parser(_grammar(language))
     root = parser.parse(source.data).root_node
     if _first_error(root):
-        from secondchair.lint.code.respelling import respelled
-
         root = parser.parse(respelled(source.data, language)).root_node
         if error := _first_error(root):
             raise Broken(WRONG, source.place(error.start_byte))

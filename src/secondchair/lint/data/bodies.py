@@ -23,7 +23,7 @@ def read_body(body: str | bytes) -> Any:
         if opening := _OPENING.match(body):
             data = body.encode()
             return read_stream(data) if opening[1] else json_text.parse(data)
-    except (Broken, UnicodeError, zlib.error):
+    except Broken, UnicodeError, zlib.error:
         pass
     return None
 

@@ -79,7 +79,7 @@ class _Builder:
             try:
                 construct = self._scalars.yaml_constructors[tag]
                 return construct(self._scalars, yaml.ScalarNode(tag, event.value))
-            except (ValueError, LookupError):
+            except ValueError, LookupError:
                 return event.value
         if not tag.startswith(_STANDARD) or _PLACEHOLDER.fullmatch(event.value[:200]):
             return Unknown(event.start_mark.index)

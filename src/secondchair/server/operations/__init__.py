@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from importlib import import_module
-from typing import TYPE_CHECKING
 
 from aiohttp import BasicAuth, web
 
@@ -18,9 +17,8 @@ from secondchair.server.operations.books import FULL, Books
 from secondchair.store.key import Key, peek
 from secondchair.wire.errors import ApiError
 from secondchair.wire.record import Record
-
-if TYPE_CHECKING:
-    from secondchair.server.console.pages import Console
+lazy from secondchair.server.console.pages import Console
+lazy from secondchair.store import key_table, ledger
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
@@ -38,8 +36,6 @@ def prepare(config: Config) -> None:
 def _read_keys(config: Config) -> list[Key]:
     if (keys := peek(config)) is not None:
         return keys
-    from secondchair.store import key_table, ledger
-
     with ledger.opened(config) as database:
         return key_table.KeyTable(database).all()
 
@@ -50,7 +46,7 @@ class Operations:
     def __init__(self, config: Config, planner: Planner) -> None:
         self._config, self._planner = config, planner
 
-    async def __aenter__(self) -> "Operations":
+    async def __aenter__(self) -> Operations:
         logs.configure()
         known = {*self._planner.catalog.models, *self._config.prices}
         self._books = Books(self._config, _read_keys(self._config), known)
@@ -112,9 +108,7 @@ class Operations:
         return await asyncio.to_thread(self._console.answer, http.method, origin, http.rel_url)
 
     @cached_property
-    def _console(self) -> "Console":
-        from secondchair.server.console.pages import Console
-
+    def _console(self) -> Console:
         return Console(self._planner, self._books.writer.database)
 
     async def _is_admin(self, http: web.BaseRequest) -> bool:

@@ -4,7 +4,6 @@ import asyncio
 from datetime import UTC, datetime, timedelta
 from functools import cache, cached_property
 from importlib.resources import files
-from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct, field
@@ -27,9 +26,8 @@ from secondchair.wire.blocks import (
 from secondchair.wire.codec import Json, convert, encode
 from secondchair.wire.events import MessageDelta
 from secondchair.wire.record import ToolRun
-
-if TYPE_CHECKING:
-    from secondchair.sandbox.session import Outcome, Sandbox
+lazy from secondchair.sandbox.pool import Pool
+lazy from secondchair.sandbox.session import Outcome, Sandbox
 
 _MAX_CODE_CHARS = 100_000
 _INPUT_SCHEMA = {"type": "object", "properties": {"code": {"type": "string"}}, "required": ["code"]}
@@ -83,11 +81,7 @@ class CodeExecution(ServerTool):
         self._history_has_runs = False
 
     @cached_property
-    def _sandbox(self) -> "Sandbox":
-        # Here, so that only a gateway that filters pays for loading the interpreter.
-        from secondchair.sandbox.pool import Pool
-        from secondchair.sandbox.session import Sandbox
-
+    def _sandbox(self) -> Sandbox:
         return Sandbox(self.turn.engine.shared(Pool), library() | coroutines(self.turn))
 
     def stand_in(self) -> Json:
@@ -140,7 +134,7 @@ class CodeExecution(ServerTool):
             content = _Sealed(blob, stderr, outcome.return_code)
         return [*calls.blocks, self.result(call, {**msgspec.to_builtins(content), "content": []})]
 
-    def _notes(self, outcome: "Outcome") -> str:
+    def _notes(self, outcome: Outcome) -> str:
         limit = self.turn.config.filter.output_bytes
         cut = prompts.CUT.format(limit=limit) if outcome.cut else ""
         return cut + (prompts.STOPPED.format(limit=outcome.stopped) if outcome.stopped else "")

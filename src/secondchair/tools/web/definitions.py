@@ -1,6 +1,6 @@
 """What a request may declare of the two tools."""
 
-from typing import Literal, TypeVar
+from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import astuple
@@ -102,10 +102,7 @@ class FetchDefinition(Definition, kw_only=True):
     """Pages are never kept, so every fetch is fresh."""
 
 
-D = TypeVar("D", bound=Definition)
-
-
-def read_definition(declared: Json, shape: type[D], path: Path) -> D:
+def read_definition[D: Definition](declared: Json, shape: type[D], path: Path) -> D:
     definition = convert(declared, shape, path)
     for field, version in _SINCE.items():
         if declared.get(field) is not None and definition.type < f"{definition.name}_{version}":

@@ -113,7 +113,7 @@ class WebTool(CallableTool):
             counts[key] = counts.get(key, 0) + self._successes
 
     @property
-    def siblings(self) -> list["WebTool"]:
+    def siblings(self) -> list[WebTool]:
         """The turn's web tools, this one included."""
         return [tool for tool in self.turn.tools.values() if isinstance(tool, WebTool)]
 

@@ -6,14 +6,12 @@ from collections.abc import Callable, Mapping
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import NamedTemporaryFile
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 from secondchair.config.section import secret
 from secondchair.config.upstreams import HttpSettings
 from secondchair.upstreams.cloud.errors import CloudError
 from secondchair.wire.errors import SetupError
-
-T = TypeVar("T")
 
 # Each library caches its credentials and renews them at least 225 s before they expire. So what it
 # last gave stays good for a while, and we need not know when that is.
@@ -38,7 +36,7 @@ class Key:
         return self._headers
 
 
-class Renewed(Generic[T]):
+class Renewed[T]:
     """The last answer of a blocking function, asked for in the background and once at a time."""
 
     def __init__(self, upstream: str, ask: Callable[[], T], patience: float) -> None:

@@ -60,7 +60,7 @@ class EventStreamReply(StreamReply):
             chunk = bytes(self._held)
         try:
             return self._read_frames(chunk)
-        except (ValueError, LookupError, struct.error):
+        except ValueError, LookupError, struct.error:
             raise bad_upstream("sent a damaged event stream") from None
 
     def _read_frames(self, received: bytes) -> bytes:

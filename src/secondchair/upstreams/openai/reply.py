@@ -156,7 +156,7 @@ def _read(frames: list[bytes]) -> Iterator[Chunk]:
     """A whole read in one call if it is sound, or else its chunks up to the fault."""
     try:
         return iter(_CHUNKS.decode(b"[%b]" % b",".join(frames)))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return map(_read_one, filter(None, frames))
 
 

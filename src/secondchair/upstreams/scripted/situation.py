@@ -26,7 +26,7 @@ class Situation(Struct, frozen=True):
     """The advisor's latest result, from this turn or an earlier one."""
 
     @classmethod
-    def of(cls, model: str, body: Json) -> "Situation":
+    def of(cls, model: str, body: Json) -> Situation:
         prompt, calls, results = "", dict[str, str](), list[Block]()
         advice, tools = "", list(body.get("tools") or ())
         for role, messages in groupby(body["messages"], itemgetter("role")):

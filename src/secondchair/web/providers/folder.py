@@ -51,7 +51,7 @@ class Folder(Provider):
             commit = stat.st_ino, stat.st_mtime_ns
             if self._opened is None or self._opened[0] != commit:
                 self._opened = commit, Index.open(str(self._directory)).searcher()
-        except (OSError, ValueError):
+        except OSError, ValueError:
             cause = "the folder has no index that can be read; run `secondchair index`"
             raise WebError("unavailable", cause) from None
         return self._opened[1]

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import aiohttp
 import msgspec
@@ -14,8 +14,6 @@ from secondchair.web.errors import WebError
 from secondchair.web.http import NETWORK_ERRORS, new_session, read_past
 from secondchair.web.providers.base import Provider
 from secondchair.wire.codec import decode
-
-T = TypeVar("T")
 
 MAX_REPLY_BYTES = 32 * 1024 * 1024
 
@@ -40,7 +38,7 @@ class Service(Provider):
     def _session(self) -> aiohttp.ClientSession:
         return new_session(aiohttp.TCPConnector(limit=0), self.settings.proxy)
 
-    async def ask(self, method: str, path: str, shape: type[T], **request: Any) -> T:
+    async def ask[T](self, method: str, path: str, shape: type[T], **request: Any) -> T:
         name = self.settings.provider
         url = (self.settings.base_url or self.BASE_URL).rstrip("/") + path
         try:
