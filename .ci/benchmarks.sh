@@ -9,14 +9,14 @@ while read -r -a benchmark; do
 done <<'END'
 agents --sessions 5 --turns 100
 check --log-megabytes 1
-clouds --no-peers --seconds 0.1 --repeats 1
+clouds --no-peers --seconds 0.3 --repeats 1
 filtering --repeats 1
 folder --passages 2000
-gateway --no-peers --seconds 0.1 --repeats 1
-gateway --tls --rows relay-large --seconds 0.1 --repeats 1
+gateway --no-peers --rows relay translated advisor first-token --seconds 0.3 --repeats 1
+gateway --tls --rows relay-large --seconds 0.3 --repeats 1
 guard
 ledger --records 4000 --repeats 1
-scale --seconds 0.1
+scale --seconds 0.3
 soak --requests 2000
-web --seconds 0.1
+web --seconds 0.3
 END
