@@ -1,12 +1,12 @@
 # This file and compose.yaml have not been built or run: CI has no container engine.
-FROM python:3.15-slim AS build
+FROM python:3.14-slim AS build
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY src src
 RUN python -m venv /opt/secondchair \
  && /opt/secondchair/bin/pip install --no-cache-dir --constraint constraints.txt ".[all]"
 
-FROM python:3.15-slim
+FROM python:3.14-slim
 COPY --from=build /opt/secondchair /opt/secondchair
 RUN useradd --uid 10001 --create-home secondchair
 USER 10001

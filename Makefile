@@ -27,7 +27,7 @@ test-real-model: .venv/installed-dev
 
 # Pins every package that the project, its extras and its tests need. Needs uv.
 pins:
-	uv pip compile pyproject.toml --all-extras --universal --python-version 3.15 --upgrade --quiet \
+	uv pip compile pyproject.toml --all-extras --universal --python-version 3.14 --upgrade --quiet \
 		--no-header --no-annotate --output-file constraints.txt
 
 $(BIN)/pip:

@@ -1,17 +1,19 @@
 #!/usr/bin/env bash
 # The product as users install it: outside the checkout, from a wheel and from a git URL, with and
-# without extras.
+# without extras, on the oldest Python that it supports and on the newest.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
+newest=$root/.cache/python-newest
+[ -x "$newest/bin/python" ] || micromamba create --quiet --yes --prefix "$newest" -c conda-forge python=3.15
 "$root/.venv/bin/pip" wheel --quiet --no-deps --wheel-dir "$work" "$root"
 wheel=$(echo "$work"/secondchair-*.whl)
 cd "$work"
 
 check() {
-  local python=$root/.venv/bin/python requirement=$1 venv
+  local python=$1 requirement=$2 venv
   venv=$(mktemp -d -p "$work")
   echo "== $("$python" --version): $requirement"
   "$python" -m venv "$venv"
@@ -20,7 +22,7 @@ check() {
   rm -rf "$venv"
 }
 
-check "$wheel"
-check "secondchair[all] @ git+file://localhost$root"
-check "git+file://$root"
-check "${wheel}[all]"
+check "$root/.venv/bin/python" "$wheel"
+check "$root/.venv/bin/python" "secondchair[all] @ git+file://localhost$root"
+check "$newest/bin/python" "git+file://$root"
+check "$newest/bin/python" "${wheel}[all]"

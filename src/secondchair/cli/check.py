@@ -14,7 +14,6 @@ from secondchair.lint import formats
 from secondchair.lint.checker import Checker, Report
 from secondchair.policy.checks import Policy
 from secondchair.policy.rules import ARRANGEMENTS
-lazy from secondchair.config import load
 
 
 @click.command()
@@ -71,6 +70,8 @@ def _policy(file: Path | None, retention: str | None, platform: str) -> Policy:
     # Importing the settings is slow, so it waits until there are some.
     if file is None and not Path("secondchair.toml").exists():
         return Policy(retention or "zdr", platform=platform)
+    from secondchair.config import load
+
     config = load(file)
     catalog = load_catalog(config.catalog)
     return Policy(

@@ -4,12 +4,9 @@ import asyncio
 from pathlib import Path
 
 import click
-lazy from rich.console import Console
-lazy from rich.progress import MofNCompleteColumn, Progress
 
 from secondchair.cli import config_option
 from secondchair.config.file import load
-lazy from secondchair.web.indexing import refresh
 
 
 @click.command("index")
@@ -19,6 +16,11 @@ def command(config_file: Path | None) -> None:
 
     Only new and changed files are read. A running gateway uses the result at once.
     """
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    from secondchair.web.indexing import refresh
+
     config, console = load(config_file), Console(stderr=True)
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     with Progress(

@@ -5,10 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import click
-lazy from limits import parse_many
 
 from secondchair import config as settings
 from secondchair.cli import config_option
@@ -16,14 +15,9 @@ from secondchair.config import Config
 from secondchair.config.section import Arrangement
 from secondchair.wire.errors import SetupError
 from secondchair.wire.record import DEFAULT_TENANT
-lazy from secondchair.catalog import load_catalog
-lazy from secondchair.cli.usage import print_table
-lazy from secondchair.policy.rules import ARRANGEMENTS
-lazy from secondchair.policy.targets import Targets
-lazy from secondchair.store import ledger
-lazy from secondchair.store.key import Terms
-lazy from secondchair.store.key_table import KeyTable
-lazy from secondchair.store.prices import NANO, dollars
+
+if TYPE_CHECKING:
+    from secondchair.store.key_table import KeyTable
 
 LONGEST_NAME = 100
 _LONGEST_WINDOW = 366 * 86_400
@@ -79,6 +73,11 @@ def add(
     **plain: Any,
 ) -> None:
     """Make a key and print it. Only its hash is stored."""
+    from secondchair.catalog import load_catalog
+    from secondchair.policy.rules import ARRANGEMENTS
+    from secondchair.policy.targets import Targets
+    from secondchair.store.key import Terms
+
     config = settings.load(config_file)
     if retention and ARRANGEMENTS.index(retention) < ARRANGEMENTS.index(config.retention):
         raise SetupError(
@@ -119,6 +118,8 @@ def add(
 
 
 def _budget(text: str | None) -> tuple[int | None, Literal["day", "month"]]:
+    from secondchair.store.prices import NANO
+
     if text is None:
         return None, "month"
     dollars, _, per = text.partition("/")
@@ -129,6 +130,8 @@ def _budget(text: str | None) -> tuple[int | None, Literal["day", "month"]]:
 
 
 def _rate(text: str) -> tuple[str, str]:
+    from limits import parse_many
+
     pattern, _, limit = text.rpartition("=")
     if "=" in pattern:
         raise SetupError(f"--rate: {text!r} has more than one `=`. Repeat --rate for each limit.")
@@ -145,6 +148,9 @@ def _rate(text: str) -> tuple[str, str]:
 @config_option
 def list_keys(config_file: Path | None) -> None:
     """Show each key's terms, and what it has spent in its day or month."""
+    from secondchair.cli.usage import print_table
+    from secondchair.store.prices import dollars
+
     with _key_table(settings.load(config_file)) as table:
         keys = table.all()
         spent = table.spent(keys)
@@ -181,5 +187,7 @@ def revoke(name: str, config_file: Path | None) -> None:
 
 @contextmanager
 def _key_table(config: Config) -> Iterator[KeyTable]:
+    from secondchair.store import key_table, ledger
+
     with ledger.opened(config) as database:
-        yield KeyTable(database)
+        yield key_table.KeyTable(database)

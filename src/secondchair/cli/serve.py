@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from secondchair import config as settings
 from secondchair.cli import config_option
 from secondchair.config.section import Arrangement
-lazy from secondchair.server.process import serve
 
 
 @click.command("serve")
@@ -21,6 +20,8 @@ def command(
     config_file: Path | None, host: str | None, port: int | None, retention: Arrangement | None
 ) -> None:
     """Run the gateway."""
+    from secondchair.server.process import serve
+
     config = settings.load(config_file)
     server = config.server
     server = replace(server, host=host or server.host, port=server.port if port is None else port)

@@ -9,7 +9,7 @@ import socket
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
@@ -19,10 +19,9 @@ from secondchair.wire.blocks import ADVISOR, RESULT_TYPES, is_ours
 from secondchair.wire.codec import Json
 from secondchair.wire.errors import SetupError
 from secondchair.wire.record import DEFAULT_TENANT
-lazy from secondchair.engine.keyring import Keyring
-lazy from secondchair.engine.sealing import Sealer, SealError
-lazy from secondchair.store import key_table, ledger, tables
-lazy from secondchair.store.entry import sentence
+
+if TYPE_CHECKING:
+    from secondchair.engine.keyring import Keyring
 
 _FOREIGN = "Anthropic sealed it, and only Anthropic can open it."
 
@@ -41,6 +40,10 @@ def command(
     FILE is JSON or JSON Lines: a request, a reply or a transcript. Exits with 1 if something that
     a secondchair gateway sealed does not open.
     """
+    from secondchair.engine.keyring import Keyring
+    from secondchair.store import key_table, ledger, tables
+    from secondchair.store.entry import sentence
+
     config, data = settings.load(config_file), file.read()
     sealing = Keyring.load(config, create=False)
     blobs = dict.fromkeys(_sealed(_read(data, getattr(file, "name", "stdin"))))
@@ -107,6 +110,8 @@ def _sealed(document: Any) -> Iterator[tuple[str, str, str]]:
 
 
 def _open(keyring: Keyring, tenants: Sequence[str], tool: str, call_id: str, blob: str) -> Json:
+    from secondchair.engine.sealing import Sealer, SealError
+
     found: Json = {"tool": tool, "tool_use_id": call_id}
     problem = _FOREIGN
     for tenant in tenants if is_ours(blob) or is_ours(call_id) else ():

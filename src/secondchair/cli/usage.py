@@ -7,16 +7,16 @@ import sys
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
-lazy from msgspec.structs import asdict
-lazy from rich.cells import cell_len
 
 from secondchair import config as settings
 from secondchair.cli import config_option
 from secondchair.wire.codec import Json
-lazy from secondchair.store.prices import NANO
-lazy from secondchair.store.reports import Reports, Usage, percent
+
+if TYPE_CHECKING:
+    from secondchair.store.reports import Usage
 
 GROUPINGS = {
     "day": ("day",),
@@ -53,6 +53,7 @@ def command(
     # Importing SQLAlchemy is most of a run, and leaves no garbage worth searching for.
     gc.disable()
     from secondchair.store.ledger import opened
+    from secondchair.store.reports import Reports, Usage
 
     gc.freeze()
     gc.enable()
@@ -77,6 +78,10 @@ def command(
 
 def _figures(usage: Usage) -> Json:
     """Money is in dollars. `cost` is null if any part has no price; `known_cost` is the rest."""
+    from msgspec.structs import asdict
+
+    from secondchair.store.prices import NANO
+
     return asdict(usage) | {
         **{name: getattr(usage, name) / NANO for name in _MONEY},
         "cost": None if usage.unpriced else usage.cost / NANO,
@@ -93,6 +98,8 @@ def _inert(cell: object) -> object:
 
 
 def _print_report(fields: list[str], groups: dict[tuple[str, ...], Usage], total: Usage) -> None:
+    from secondchair.store.reports import percent
+
     if not groups:
         click.echo("The ledger has no requests for these days.")
         return
@@ -128,6 +135,8 @@ def print_table(rows: Sequence[Sequence[str]], words: int) -> None:
 
     Not a rich table, which cuts figures short to fit the terminal.
     """
+    from rich.cells import cell_len
+
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     for number, row in enumerate(rows):
         gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))

@@ -1,6 +1,7 @@
 """One public stream out of many model calls and tool results."""
 
 import re
+from typing import TYPE_CHECKING
 
 from secondchair.engine.watch import watch
 from secondchair.wire import shapes, usage
@@ -19,7 +20,9 @@ from secondchair.wire.events import (
     message_start,
 )
 from secondchair.wire.fold import OpenBlock
-lazy from secondchair.engine.turn import Turn
+
+if TYPE_CHECKING:
+    from secondchair.engine.turn import Turn
 
 _CLAUDE_CALL_ID = re.compile(r"toolu_(\w{1,34})", re.ASCII)
 

@@ -1,7 +1,7 @@
 """What the engine asks of a server tool that runs here."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from msgspec import Struct
 
@@ -10,8 +10,10 @@ from secondchair.wire.codec import Json
 from secondchair.wire.errors import Path
 from secondchair.wire.events import Event, MessageDelta
 from secondchair.wire.record import ToolRun
-lazy from secondchair.engine.engine import Engine
-lazy from secondchair.engine.turn import Turn
+
+if TYPE_CHECKING:
+    from secondchair.engine.engine import Engine
+    from secondchair.engine.turn import Turn
 
 # What a model reads in place of content that only Anthropic can decrypt. A stored format.
 UNREADABLE = "[This content was encrypted by another platform and cannot be read here.]"

@@ -5,6 +5,7 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import aclosing, contextmanager
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from msgspec import Raw
 
@@ -20,7 +21,9 @@ from secondchair.wire.codec import Json
 from secondchair.wire.errors import ApiError, describe_crash, invalid
 from secondchair.wire.record import ModelCall, Record, Role, ToolRun
 from secondchair.wire.request import COUNT_TOKENS, MESSAGES
-lazy from secondchair.engine.engine import Engine
+
+if TYPE_CHECKING:
+    from secondchair.engine.engine import Engine
 
 log = logging.getLogger(__name__)
 

@@ -1,10 +1,11 @@
 """Advice as a person should see it."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-lazy from anthropic.types.beta import BetaAdvisorToolResultBlock
-lazy from anthropic.types.beta.beta_advisor_tool_result_block import Content
+if TYPE_CHECKING:
+    from anthropic.types.beta import BetaAdvisorToolResultBlock
+    from anthropic.types.beta.beta_advisor_tool_result_block import Content
 
 
 def advice_text(result: BetaAdvisorToolResultBlock | Content | Mapping[str, Any]) -> str:

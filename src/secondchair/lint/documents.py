@@ -12,9 +12,6 @@ from secondchair.lint.data.bodies import read_stream
 from secondchair.lint.marks import marked
 from secondchair.lint.subjects import Finder, Subject
 from secondchair.lint.values import Broken, Path, Spot, Table, follow
-lazy from secondchair.lint.code import program
-lazy from secondchair.lint.code.notebook import Notebook
-lazy from secondchair.lint.data import yaml_text
 
 GRAMMARS = {
     **dict.fromkeys((".py", ".pyw"), "python"),
@@ -118,6 +115,8 @@ class Document:
             yield subject, places
 
     def _yaml(self, finder: Finder) -> Iterator[Located]:
+        from secondchair.lint.data import yaml_text
+
         # Helm's and Jinja's templates are not YAML until they are filled in.
         if _TEMPLATE.search(self._data) and not marked(self._data):
             return
@@ -125,6 +124,8 @@ class Document:
             yield from ((subject, partial(follow, value)) for subject in finder.within(value))
 
     def _notebook(self, finder: Finder) -> Iterator[Located]:
+        from secondchair.lint.code.notebook import Notebook
+
         value = json_text.parse(self._data)
         notebook = Notebook(self.text, value)
         self._in_file, self._source = notebook.in_file, notebook.code
@@ -134,6 +135,8 @@ class Document:
     def _code(
         self, finder: Finder, pieces: list[tuple[int, str]], language: str
     ) -> Iterator[Located]:
+        from secondchair.lint.code import program
+
         for endpoint, at, value in program.read(pieces, language):
             if endpoint:
                 subjects = [Subject("request", (), value, endpoint)]

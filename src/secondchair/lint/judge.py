@@ -13,7 +13,6 @@ from secondchair.policy.checks import Policy
 from secondchair.policy.finding import Finding, unexcused
 from secondchair.wire.errors import ApiError
 from secondchair.wire.request import MESSAGES
-lazy from secondchair.lint.replies import Reply
 
 Severity = Literal["error", "warning", "note"]
 
@@ -95,6 +94,8 @@ def _request(policy: Policy, subject: Subject, *, resolved: bool) -> Iterator[Re
 
 
 def _reply(policy: Policy, value: object) -> Iterator[Remark]:
+    from secondchair.lint.replies import Reply
+
     reply = Reply(value)
     for (tool, route), path in reply.routes.items():
         yield _own("note", f"route_{route}", path, f"{tool} ran {_ROUTES[route]}.", "")

@@ -3,8 +3,10 @@
 import codecs
 import re
 from functools import cache
+from typing import TYPE_CHECKING
 
-lazy import hyperscan
+if TYPE_CHECKING:
+    from hyperscan import Database
 
 UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
@@ -21,6 +23,8 @@ _REACH = max(map(len, WORDS))
 
 
 def marked(data: bytes) -> bool:
+    import hyperscan
+
     def is_mark(cue: int, start: int, end: int, flags: int, context: object) -> bool:
         around = data[max(end - _REACH, 0) : end + _REACH]
         return any(map(around.__contains__, WORDS)) or bool(_DATED.search(around))
@@ -33,8 +37,10 @@ def marked(data: bytes) -> bool:
 
 
 @cache
-def _cues() -> hyperscan.Database:
+def _cues() -> Database:
     """Hyperscan looks for them all in one pass, many times faster than `re`."""
+    import hyperscan
+
     cues = hyperscan.Database()
     cues.compile(_CUES, literal=True)
     return cues

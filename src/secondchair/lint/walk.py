@@ -4,8 +4,10 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache
+from typing import TYPE_CHECKING
 
-lazy from pathspec import GitIgnoreSpec
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
 
 # Other people's code, whether or not a .gitignore says so. A virtual environment can have any name.
 _FOREIGN = {".git", "node_modules", "site-packages", "__pycache__"}
@@ -41,6 +43,8 @@ class Ignores:
 
 @cache
 def _compile(lines: tuple[str, ...]) -> GitIgnoreSpec:
+    from pathspec import GitIgnoreSpec
+
     # git passes over a pattern that ends in a lone backslash or is a lone `!`; pathspec raises.
     valid = (line for line in lines if not re.search(r"^!\s*$|\\$", line))
     # Few paths are matched, so a faster backend would never win back its time to compile.

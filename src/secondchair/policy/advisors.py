@@ -3,8 +3,6 @@
 from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 
-lazy from genai_prices import Usage, calc_price
-
 from secondchair.catalog import Model
 from secondchair.policy.finding import Finding, JsonPath, unexcused
 from secondchair.policy.plan import Refusal, Target
@@ -59,6 +57,8 @@ def price_order(model: Model) -> tuple[float, int]:
 @cache
 def _price(model: str) -> float:
     """Of a typical consultation. genai-prices is slow to import, and only upgrades need it."""
+    from genai_prices import Usage, calc_price
+
     try:
         usage = Usage(input_tokens=20_000, output_tokens=1_600)
         return float(calc_price(usage, model, provider_id="anthropic").total_price)

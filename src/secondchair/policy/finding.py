@@ -61,7 +61,7 @@ def unmendable(findings: Iterable[Finding]) -> list[Finding]:
     return [each for each in findings if not each.allowed and not each.edit]
 
 
-_GONE = sentinel("_GONE")
+_GONE = object()
 
 
 def edited(body: Json, edits: Iterable[Edit]) -> Json:

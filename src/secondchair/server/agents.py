@@ -7,6 +7,7 @@ import sqlite3
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, closing, suppress
 from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
 from aiohttp import web
 
@@ -16,10 +17,10 @@ from secondchair.server.visit import Visit
 from secondchair.store.layout import sqlite_file
 from secondchair.wire.codec import read_object
 from secondchair.wire.errors import ApiError, SetupError, describe_crash
-lazy from secondchair.agents.api.request import Request
-lazy from secondchair.agents.api.routes import resolve
-lazy from secondchair.agents.runtime import Runtime
-lazy from secondchair.store.database import Database
+
+if TYPE_CHECKING:
+    from secondchair.agents.runtime import Runtime
+    from secondchair.store.database import Database
 
 log = logging.getLogger(__name__)
 
@@ -55,6 +56,9 @@ class Agents:
     async def handle(self, visit: Visit) -> web.StreamResponse:
         http = visit.http
         runtime = self._runtime or await self._load()
+        from secondchair.agents.api.request import Request
+        from secondchair.agents.api.routes import resolve
+
         visit.record.endpoint, handler, ids = resolve(http.method, http.path)
         body, _ = read_object(await visit.read() or b"{}", visit.config.limits.json_depth)
         answer = handler(Request(runtime.services, visit.caller, http.query, body), *ids)
@@ -96,6 +100,7 @@ class Agents:
 
     def _build(self, loop: asyncio.AbstractEventLoop) -> Runtime:
         import secondchair.agents.api.routes  # noqa: F401  Here, and not on the event loop.
+        from secondchair.agents.runtime import Runtime
 
         return Runtime(self._engine, self._operations, loop)
 
@@ -120,6 +125,8 @@ class Agents:
             with suppress(sqlite3.Error), closing(sqlite3.connect(sqlite_file(config))) as file:
                 return file.execute(_UNFINISHED).fetchone() is not None
             return False
+        from secondchair.store.database import Database
+
         self._database = database = self._database or Database(config)
         with suppress(SetupError), database.explained(), database.engine.connect() as connection:
             if database.engine.dialect.has_table(connection, "agent_threads"):

@@ -8,8 +8,6 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
-lazy from alembic import command, config
-lazy from sqlalchemy.dialects import postgresql
 
 from secondchair.config import Config
 from secondchair.store.layout import MIGRATIONS, head, sqlite_file, version_table
@@ -75,6 +73,8 @@ class Database:
         """An INSERT that takes `on_conflict_do_...`, which both dialects spell alike."""
         if self.is_sqlite:
             return sqlite.insert(table)
+        from sqlalchemy.dialects import postgresql
+
         return postgresql.insert(table)  # type: ignore[return-value]
 
     def adding(self, table: sa.Table) -> sqlite.Insert:
@@ -127,6 +127,8 @@ class Database:
 
 def migrate(connection: sa.Connection, revisions: Path) -> None:
     """Run the revisions that the database has not seen."""
+    from alembic import command, config
+
     settings = config.Config(
         attributes={"connection": connection, "version_table": version_table(revisions)}
     )

@@ -7,16 +7,17 @@ rates, which are kept, and the sums are done here.
 import time
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 from msgspec.structs import asdict
-lazy from genai_prices.data_snapshot import get_snapshot
-lazy from genai_prices.types import ModelInfo
 
 from secondchair.catalog import load_catalog
 from secondchair.config import Config
 from secondchair.config.operations import PriceSettings
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo
 
 NANO = 10**9
 """Money is counted in whole billionths of a dollar, so that sums are exact."""
@@ -77,6 +78,8 @@ class Prices:
         return f"{upstream}{slash}{facts.id}" if facts else name
 
     def load(self) -> None:
+        from genai_prices.data_snapshot import get_snapshot
+
         get_snapshot()
         self.loaded = True
 
@@ -118,6 +121,8 @@ class Prices:
         return tuple(_rates(prices, above) for above in sorted({-1, *starts}, reverse=True))
 
     def _listing(self, model: str, upstream: str) -> ModelInfo | None:
+        from genai_prices.data_snapshot import get_snapshot
+
         settings, snapshot = self._config.upstreams.get(upstream), get_snapshot()
         if settings is None:
             return None

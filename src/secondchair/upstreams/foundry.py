@@ -2,9 +2,6 @@
 
 from collections.abc import Callable
 
-lazy import certifi
-lazy from azure.identity import DefaultAzureCredential, get_bearer_token_provider
-
 from secondchair.catalog import Catalog
 from secondchair.config.clouds import FoundrySettings
 from secondchair.upstreams.cloud.credentials import Key, Network, Renewed, SignIn, Token, need
@@ -48,6 +45,9 @@ class _Entra:
         return self._provider()
 
     def _find(self) -> Callable[[], str]:
+        import certifi
+        from azure.identity import DefaultAzureCredential, get_bearer_token_provider
+
         network = self._network
         credential = DefaultAzureCredential(
             proxies=network.proxies,

@@ -3,10 +3,6 @@
 from typing import Any
 from urllib.parse import quote
 
-lazy import certifi
-lazy import google.auth
-lazy from google.auth.transport.requests import Request
-
 from secondchair.catalog import Catalog
 from secondchair.config.clouds import VertexSettings
 from secondchair.upstreams.base import Call
@@ -74,6 +70,10 @@ class _DefaultCredentials:
         return str(self._found.token)
 
     def _find(self) -> None:
+        import certifi
+        import google.auth
+        from google.auth.transport.requests import Request
+
         network = self._network
         bundle = network.ca_bundle(certifi.where())
 

@@ -11,15 +11,6 @@ from contextlib import suppress
 from html import escape
 
 import msgspec
-lazy import pypdfium2  # type: ignore[import-untyped]
-lazy from html_to_markdown import (
-    ConversionOptions,
-    InvalidInputError,
-    PreprocessingOptions,
-    convert,
-)
-lazy from protego import Protego
-lazy from w3lib.encoding import html_encoding, to_unicode
 
 from secondchair.web.jobs import (
     HTML,
@@ -58,6 +49,8 @@ def extract(job: Extract) -> Text | Failed:
     kind = media_type(job.content_type)
     if kind == PDF or _PDF_OPENING.match(job.data):
         return _read_pdf(job.data)
+    from w3lib.encoding import html_encoding, to_unicode
+
     # Outside markup, a <meta charset> is somebody's example and must not be taken at its word.
     is_markup = not kind or kind in HTML or kind.endswith("xml")
     sample = job.data if is_markup else job.data.replace(b"<", b" ")
@@ -79,6 +72,8 @@ def _as_html(found: re.Match[str]) -> str:
 
 
 def _read_html(html: str, url: str) -> Text | Failed:
+    from html_to_markdown import ConversionOptions, InvalidInputError, PreprocessingOptions, convert
+
     options = ConversionOptions(
         base_url=url,
         # Some sites wrap the whole page in a form.
@@ -100,6 +95,8 @@ def _read_html(html: str, url: str) -> Text | Failed:
 
 
 def _read_pdf(data: bytes) -> Text | Failed:
+    import pypdfium2  # type: ignore[import-untyped]
+
     pages, title = [], ""
     try:
         with pypdfium2.PdfDocument(data) as pdf:
@@ -122,6 +119,8 @@ def _tidy(title: str | None) -> str:
 
 
 def ask_robots(job: AskRobots) -> bool:
+    from protego import Protego
+
     return Protego.parse(job.rules.decode("utf-8-sig", "replace")).can_fetch(job.url, job.agent)
 
 

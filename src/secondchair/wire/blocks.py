@@ -5,7 +5,6 @@ Blocks stay JSON objects, so that types and fields newer than this code pass thr
 
 import os
 import re
-lazy import hashlib  # Slow to load, and `check` never gets here.
 
 from secondchair.registry import SERVER_TOOLS
 from secondchair.wire.codec import Json
@@ -45,6 +44,8 @@ def portable_id(call_id: str) -> str:
     """A client call's id in the alphabet that Claude accepts; the same on every turn."""
     if is_client_call_id(call_id):
         return call_id
+    import hashlib  # Slow to load, and `check` never gets here.
+
     return "toolu_" + hashlib.sha256(call_id.encode()).hexdigest()[:24]
 
 

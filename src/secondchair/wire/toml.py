@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
-lazy import difflib  # Slow to load, and only a bad file gets here.
 
 import msgspec
 import rtoml
@@ -78,6 +77,8 @@ def _fault(origin: str, at: Keys, cause: str, value: object, choices: Iterable[s
 
 
 def _fix(cause: str, value: object, choices: list[str]) -> str:
+    import difflib  # Slow to load, and only a bad file gets here.
+
     if choices:
         close = difflib.get_close_matches(str(value).lower(), choices, n=1)
         return f"Did you mean {close[0]}?" if close else f"Use one of: {', '.join(choices)}."

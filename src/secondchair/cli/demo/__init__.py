@@ -5,17 +5,8 @@ import signal
 import tempfile
 from contextlib import suppress
 from pathlib import Path
-lazy import logging
 
 import click
-lazy from msgspec.structs import replace
-
-lazy from secondchair.cli.demo.client import Client
-lazy from secondchair.cli.demo.scenes import play
-lazy from secondchair.config import load
-lazy from secondchair.server.process import bind, url_of
-lazy from secondchair.server.worker import serving
-lazy from secondchair.web.indexing import refresh
 
 
 @click.command("demo")
@@ -33,6 +24,17 @@ def command(console: bool) -> None:
 
 
 async def _demo(state: Path, *, stay: bool) -> None:
+    import logging
+
+    from msgspec.structs import replace
+
+    from secondchair.cli.demo.client import Client
+    from secondchair.cli.demo.scenes import play
+    from secondchair.config import load
+    from secondchair.server.process import bind, url_of
+    from secondchair.server.worker import serving
+    from secondchair.web.indexing import refresh
+
     logging.disable(logging.WARNING)
     config = replace(load(Path(__file__).with_name("secondchair.toml")), state_dir=state)
     await refresh(config)

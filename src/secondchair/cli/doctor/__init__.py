@@ -6,8 +6,6 @@ from pathlib import Path
 import click
 
 from secondchair.cli import config_option
-lazy from secondchair.cli.doctor.examination import examine
-lazy from secondchair.cli.doctor.report import Report
 
 
 @click.command("doctor")
@@ -33,6 +31,9 @@ def command(
     Shows where each tool would run, and how to fix what fails. Only fixed test text is sent: one
     query to the search provider, and a free token count to each upstream. Exits 1 if a check fails.
     """
+    from secondchair.cli.doctor.examination import examine
+    from secondchair.cli.doctor.report import Report
+
     report = Report()
     asyncio.run(examine(report, config_file, models, advisor, live=live))
     report.conclude(live=live)

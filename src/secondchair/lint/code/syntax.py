@@ -8,7 +8,6 @@ from importlib import import_module
 import tree_sitter
 
 from secondchair.lint.values import Broken
-lazy from secondchair.lint.code.respelling import respelled
 
 WRONG = "The syntax is wrong at or after this place. Correct it, or --exclude the file."
 
@@ -83,6 +82,8 @@ def parse(text: str, language: str, base: int) -> Node:
     parser = tree_sitter.Parser(_grammar(language))
     root = parser.parse(source.data).root_node
     if _first_error(root):
+        from secondchair.lint.code.respelling import respelled
+
         root = parser.parse(respelled(source.data, language)).root_node
         if error := _first_error(root):
             raise Broken(WRONG, source.place(error.start_byte))

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from aiohttp import BasicAuth, web
 
@@ -17,8 +18,9 @@ from secondchair.server.operations.books import FULL, Books
 from secondchair.store.key import Key, peek
 from secondchair.wire.errors import ApiError
 from secondchair.wire.record import Record
-lazy from secondchair.server.console.pages import Console
-lazy from secondchair.store import key_table, ledger
+
+if TYPE_CHECKING:
+    from secondchair.server.console.pages import Console
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
@@ -36,6 +38,8 @@ def prepare(config: Config) -> None:
 def _read_keys(config: Config) -> list[Key]:
     if (keys := peek(config)) is not None:
         return keys
+    from secondchair.store import key_table, ledger
+
     with ledger.opened(config) as database:
         return key_table.KeyTable(database).all()
 
@@ -109,6 +113,8 @@ class Operations:
 
     @cached_property
     def _console(self) -> Console:
+        from secondchair.server.console.pages import Console
+
         return Console(self._planner, self._books.writer.database)
 
     async def _is_admin(self, http: web.BaseRequest) -> bool:

@@ -4,9 +4,9 @@ import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 from multidict import CIMultiDict
-lazy from limits.storage import Storage
 
 from secondchair.engine.caller import Caller
 from secondchair.policy.plan import Target
@@ -15,7 +15,11 @@ from secondchair.store.key import PREFIX, Key, digest
 from secondchair.store.prices import Prices, dollars
 from secondchair.upstreams.anthropic import KEY_HEADERS
 from secondchair.wire.errors import ApiError
-lazy from secondchair.server.operations.rates import Rates
+
+if TYPE_CHECKING:
+    from limits.storage import Storage
+
+    from secondchair.server.operations.rates import Rates
 
 
 class Access:
@@ -122,4 +126,6 @@ class Access:
 
     @cached_property
     def _rates(self) -> Rates:
+        from secondchair.server.operations.rates import Rates
+
         return Rates(self._counters)

@@ -10,6 +10,7 @@ import logging
 import threading
 from collections import deque
 from collections.abc import Callable, Container
+from typing import TYPE_CHECKING
 
 from secondchair.config import Config
 from secondchair.server.operations import logs
@@ -22,7 +23,9 @@ from secondchair.store.prices import Prices
 from secondchair.store.totals import Totals
 from secondchair.wire.errors import SetupError
 from secondchair.wire.record import Record
-lazy from secondchair.server.operations.spans import Spans
+
+if TYPE_CHECKING:
+    from secondchair.server.operations.spans import Spans
 
 TICK = 0.2
 FULL = "the ledger's buffer is full"
@@ -151,8 +154,9 @@ def _open_spans(config: Config) -> Spans | None:
     if config.telemetry.otlp_endpoint is None:
         return None
     try:
-        return Spans(config, config.telemetry.otlp_endpoint)
+        from secondchair.server.operations.spans import Spans
     except ImportError:
         raise SetupError(
             'telemetry.otlp_endpoint: OpenTelemetry is missing. Run: pip install ".[otel]"'
         ) from None
+    return Spans(config, config.telemetry.otlp_endpoint)

@@ -8,16 +8,6 @@ import tempfile
 from collections.abc import Container, Sequence
 from pathlib import Path
 
-# It chooses between memory and files as it is imported, which must follow `share_between_workers`.
-lazy from prometheus_client import (
-    CollectorRegistry,
-    Counter,
-    Histogram,
-    generate_latest,
-    metrics,
-    multiprocess,
-)
-
 from secondchair.store.entry import Entry
 from secondchair.store.prices import NANO
 from secondchair.store.totals import Bounded, Group, Totals
@@ -41,6 +31,9 @@ def share_between_workers() -> None:
 
 class Metrics:
     def __init__(self, known: Container[str]) -> None:
+        # It chooses between memory and files as it is imported.
+        from prometheus_client import CollectorRegistry, Counter, Histogram, metrics
+
         metrics.disable_created_metrics()  # type: ignore[no-untyped-call]
         self._registry = registry = CollectorRegistry()
         self._model = Bounded(MAX_UNKNOWN_MODELS, known)
@@ -100,6 +93,8 @@ class Metrics:
             counter.labels(self._code(event.name), event.outcome).inc(times)
 
     def text(self) -> bytes:
+        from prometheus_client import CollectorRegistry, generate_latest, multiprocess
+
         registry = self._registry
         if _FOLDER_VARIABLE in os.environ:
             registry = CollectorRegistry()

@@ -6,9 +6,9 @@ import time
 from collections import Counter, deque
 from collections.abc import Container
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import msgspec
-lazy from limits.storage import Storage
 
 from secondchair.config import Config
 from secondchair.server.operations.access import Access
@@ -17,9 +17,11 @@ from secondchair.store.entry import Entry
 from secondchair.store.totals import Totals
 from secondchair.wire.blocks import new_id
 from secondchair.wire.codec import encode
-lazy from secondchair.store import key_table, ledger, tables
-lazy from secondchair.store.counters import Counters
-lazy from secondchair.store.database import Database
+
+if TYPE_CHECKING:
+    from limits.storage import Storage
+
+    from secondchair.store.database import Database
 
 BATCH = 2000
 PURGE_INTERVAL = 3600
@@ -54,7 +56,9 @@ class Writer:
     def database(self) -> Database:
         with self._opening:
             if self._database is None:
-                opened = Database(self._config)
+                from secondchair.store import database, key_table, ledger, tables
+
+                opened = database.Database(self._config)
                 opened.upgrade(tables.SCHEMA)
                 self._ledger = ledger.Ledger(opened, self._known)
                 self._keys = key_table.KeyTable(opened)
@@ -62,6 +66,8 @@ class Writer:
         return self._database
 
     def counters(self) -> Storage:
+        from secondchair.store.counters import Counters
+
         if not self.healthy:
             raise ConnectionError
         return Counters(self.database())

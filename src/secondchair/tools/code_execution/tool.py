@@ -4,6 +4,7 @@ import asyncio
 from datetime import UTC, datetime, timedelta
 from functools import cache, cached_property
 from importlib.resources import files
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct, field
@@ -26,8 +27,9 @@ from secondchair.wire.blocks import (
 from secondchair.wire.codec import Json, convert, encode
 from secondchair.wire.events import MessageDelta
 from secondchair.wire.record import ToolRun
-lazy from secondchair.sandbox.pool import Pool
-lazy from secondchair.sandbox.session import Outcome, Sandbox
+
+if TYPE_CHECKING:
+    from secondchair.sandbox.session import Outcome, Sandbox
 
 _MAX_CODE_CHARS = 100_000
 _INPUT_SCHEMA = {"type": "object", "properties": {"code": {"type": "string"}}, "required": ["code"]}
@@ -82,6 +84,10 @@ class CodeExecution(ServerTool):
 
     @cached_property
     def _sandbox(self) -> Sandbox:
+        # Here, so that only a gateway that filters pays for loading the interpreter.
+        from secondchair.sandbox.pool import Pool
+        from secondchair.sandbox.session import Sandbox
+
         return Sandbox(self.turn.engine.shared(Pool), library() | coroutines(self.turn))
 
     def stand_in(self) -> Json:

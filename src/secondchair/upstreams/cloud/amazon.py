@@ -3,13 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-lazy from botocore.auth import SigV4Auth
-lazy from botocore.awsrequest import AWSRequest
-lazy from botocore.config import Config
-lazy from botocore.exceptions import NoCredentialsError
-lazy from botocore.httpsession import where
-lazy from botocore.session import Session
-
 from secondchair.config.clouds import AmazonSettings
 from secondchair.upstreams.cloud.credentials import Key, Network, Renewed, SignIn, need
 from secondchair.upstreams.cloud.platform import required
@@ -40,6 +33,11 @@ class _Chain:
         return self._found.get_frozen_credentials()
 
     def _find(self) -> Any:
+        from botocore.config import Config
+        from botocore.exceptions import NoCredentialsError
+        from botocore.httpsession import where
+        from botocore.session import Session
+
         network = self._network
         session = Session(profile=self._profile)
         session.set_config_variable("region", self._region)
@@ -66,7 +64,10 @@ class SigV4:
 
     async def headers(self, url: str, headers: Mapping[str, str], data: bytes) -> Mapping[str, str]:
         credentials = await self._chain.get()
-        # The chain has imported botocore by now, on its thread.
+        # The chain has imported these by now, on its thread.
+        from botocore.auth import SigV4Auth
+        from botocore.awsrequest import AWSRequest
+
         request = AWSRequest("POST", url, headers, data)
         SigV4Auth(credentials, self._service, self._region).add_auth(request)
         return {name.lower(): value for name, value in request.headers.items()}
