@@ -35,7 +35,8 @@ _NOT_TEXT = Failed("unsupported_content_type", "the content is not text, HTML or
 # The converter gives the title only together with a block of every <meta> tag.
 _FRONT_MATTER = re.compile(r"\A---\n(?:[^\n]+\n)+?---(?:\n|\Z)")
 # The text is searched and quoted, never rendered, so `p \< 0.05` must read as it does on the page.
-_ESCAPE = re.compile(r"(?P<code>(?P<fence>`++).*?(?P=fence))|\\(?P<mark>[\\`<&\[\]#])", re.DOTALL)
+# Code has no escapes, and is matched only to be passed over.
+_ESCAPE = re.compile(r"`(?P<fence>`*+).*?`(?P=fence)|\\(?P<mark>[\\`<&\[\]#])", re.DOTALL)
 # XML that an HTML parser misreads: it drops CDATA, and takes all that follows <title/> as its text.
 # <br/> stays, since </br> is read as a second break.
 _XML_ONLY = re.compile(
@@ -91,7 +92,7 @@ def _read_html(html: str, url: str) -> Text | Failed:
     title = result.metadata.document.title if result.metadata else None
     # A soft hyphen is not shown, and would hide its word from every search.
     text = _FRONT_MATTER.sub("", result.content or "").replace("\xad", "").strip()
-    return Text(_ESCAPE.sub(r"\g<code>\g<mark>", text), _tidy(title))
+    return Text(_ESCAPE.sub(lambda found: found["mark"] or found[0], text), _tidy(title))
 
 
 def _read_pdf(data: bytes) -> Text | Failed:
