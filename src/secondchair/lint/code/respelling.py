@@ -8,7 +8,7 @@ import io
 import keyword
 import re
 import tokenize
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from tokenize import TokenInfo
 
 # The group of each pattern, and what stands at its start before the rest of it is blanked.
@@ -26,21 +26,29 @@ _NOT_ASCII = re.compile(rb"[\x80-\xff]")
 
 
 def respelled(data: bytes, language: str) -> bytes:
-    spelling = bytearray(data)
-    for pattern, word in _PYTHON if language == "python" else _JAVASCRIPT:
-        for found in re.finditer(pattern, data):
-            spelling[slice(*found.span(1))] = word.ljust(len(found[1]))
     if language != "python":
-        return bytes(spelling)
-    lines = [bytearray(line) for line in io.BytesIO(spelling)]
-    # In ASCII, a token's column counts bytes.
-    text = io.StringIO(_NOT_ASCII.sub(b"x", data).decode())
+        return _by_pattern(data, _JAVASCRIPT)
     try:
-        for token, filler in _bracketed(tokenize.generate_tokens(text.readline)):
-            (row, start), length = token.start, len(token.string)
-            lines[row - 1][start : start + length] = filler * length
+        return _by_token(_by_pattern(data, _PYTHON))
     except tokenize.TokenError, SyntaxError:
         return data
+
+
+def _by_pattern(data: bytes, rules: Iterable[tuple[bytes, bytes]]) -> bytes:
+    spelling = bytearray(data)
+    for pattern, word in rules:
+        for found in re.finditer(pattern, data):
+            spelling[slice(*found.span(1))] = word.ljust(len(found[1]))
+    return bytes(spelling)
+
+
+def _by_token(data: bytes) -> bytes:
+    lines = [bytearray(line) for line in io.BytesIO(data)]
+    # In ASCII, a token's column counts bytes.
+    text = io.StringIO(_NOT_ASCII.sub(b"x", data).decode())
+    for token, filler in _bracketed(tokenize.generate_tokens(text.readline)):
+        (row, start), length = token.start, len(token.string)
+        lines[row - 1][start : start + length] = filler * length
     return b"".join(lines)
 
 
