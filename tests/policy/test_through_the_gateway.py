@@ -98,3 +98,13 @@ def test_a_web_pages_request_that_is_allowed_is_recorded(start_gateway, fake_ant
     gateway.ask(extra_headers={"Origin": "https://app.example"})
     gateway.stop()
     assert '"code":"cors","action":"allowed"' in gateway.log
+
+
+def test_a_removable_feature_is_refused_with_the_setting_that_removes_it(
+    gateways, fake_anthropic, model
+):
+    gateway = gateways({"retention": "hipaa", "upstreams": {"claude": fake_anthropic.settings()}})
+    with pytest.raises(anthropic.BadRequestError) as refusal:
+        gateway.ask(context_management={"edits": [{"type": "clear_thinking_20251015"}]})
+    assert 'remove = ["context_editing"]' in refusal.value.body["error"]["message"]
+    assert not model.requests
